@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+pragma solidity ^0.8.28;
+
+import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
+import {SafeERC20} from "@openzeppelin/contracts/token/ERC20/utils/SafeERC20.sol";
+import {Math} from "@openzeppelin/contracts/utils/math/Math.sol";
+import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
+import {Checkpoints} from "@openzeppelin/contracts/utils/structs/Checkpoints.sol";
+import {EnumerableSet} from "@openzeppelin/contracts/utils/structs/EnumerableSet.sol";
+import {Time} from "@openzeppelin/contracts/utils/types/Time.sol";
+import {IStakingManager} from "./interfaces/IStakingManager.sol";
+import {ShareMath} from "./libraries/ShareMath.sol";
+import {StakingConfig, StakingParams} from "./staking/StakingConfig.sol";
+import {StakingRewards} from "./staking/StakingRewards.sol";
+import {StakingUnbonding} from "./staking/StakingUnbonding.sol";
+
+/// @notice Holds the ZAI that stands behind each node: the operator's own, and a pool of what others delegate to it.
+/// @dev Stake falls only when its owner unbonds it or the dispute manager slashes it.
+contract StakingManager is StakingRewards, StakingUnbonding {
+    using Checkpoints for Checkpoints.Trace208;
+    using EnumerableSet for EnumerableSet.AddressSet;
+    using SafeCast for uint256;
+    using SafeERC20 for IERC20;
+
+    mapping(address operator => Checkpoints.Trace208) private _selfStakeHistory;
+    Checkpoints.Trace208 private _totalSelfStakeHistory;
+    mapping(address holder => EnumerableSet.AddressSet) private _operatorsOf;
+
+    event Staked(address indexed operator, address indexed holder, uint256 amount);
+    event Slashed(address indexed operator, uint256 amount, uint256 ownPart);
+    /// @notice Follows every change of bonded stake, so that an indexer needs no share maths.
+    event NodeStakeChanged(address indexed operator, uint256 selfStake, uint256 delegated);
+
+    error ZeroAmount();
+    error BelowMinSelfStake(uint256 selfStake, uint256 minSelfStake);
+    error NotAnOperator(address operator);
+    error SelfDelegation();
+    error PoolTooDiluted(address operator);
+    error InsufficientStake(uint256 amount, uint256 staked);
+    error NotDisputeManager(address sender);
+    error TimeNotPassed(uint256 timestamp);
+
+    constructor(
+        IERC20 aioum,
+        address initialOwner,
+        uint96 minSelfStake,
+        uint96 minNodeStake,
+        uint96 tokensPerSession,
+        uint32 unbonding,
+        uint16 maxCommissionBps
+    )
+        StakingConfig(
+            aioum,
+            initialOwner,
+            StakingParams({
+                minSelfStake: minSelfStake,
+                minNodeStake: minNodeStake,
+                tokensPerSession: tokensPerSession,
+                unbondingPeriod: unbonding,
+                maxCommissionBps: maxCommissionBps
+            })
+        )
+    {}
+
+    /// @notice Bonds the sender's own ZAI to its node. The total must reach `minSelfStake`.
+    function stake(uint256 amount) external {
+        require(amount != 0, ZeroAmount());
+        _accrue(msg.sender, msg.sender);
+        _chooseSelfStake(selfStakeOf(msg.sender) + amount);
+        _takeStake(msg.sender, amount);
+    }
+
+    /// @notice Bonds the sender's ZAI to someone else's node, to share its rewards and its slashes.
+    function delegate(address operator, uint256 amount) external {
+        require(amount != 0, ZeroAmount());
+        require(operator != msg.sender, SelfDelegation());
+        require(isOperator(operator), NotAnOperator(operator));
+        Node storage node = _nodes[operator];
+        require(ShareMath.takesDeposits(node.delegated, node.shares), PoolTooDiluted(operator));
+
+        _accrue(operator, msg.sender);
+        uint128 shares = ShareMath.toSharesDown(amount.toUint96(), node.delegated, node.shares).toUint128();
+        node.delegated += amount.toUint96();
+        node.shares += shares;
+        _delegations[operator][msg.sender].shares += shares;
+        _takeStake(operator, amount);
+    }
+
+    /// @notice Starts to take back the sender's stake on the operator's node, own or delegated.
+    /// @dev An operator keeps at least `minSelfStake`, or nothing.
+    /// @return id What `withdraw` takes once the unbonding period is over.
+    function unbond(address operator, uint256 amount) external returns (uint256 id) {
+        require(amount != 0, ZeroAmount());
+        uint256 staked = stakeOf(operator, msg.sender);
+        require(amount <= staked, InsufficientStake(amount, staked));
+
+        _accrue(operator, msg.sender);
+        Node storage node = _nodes[operator];
+        if (operator == msg.sender) {
+            _chooseSelfStake(staked - amount);
+        } else {
+            Delegation storage delegation = _delegations[operator][msg.sender];
+            uint128 shares = amount == staked
+                ? delegation.shares
+                : ShareMath.toSharesUp(amount, node.delegated, node.shares).toUint128();
+            delegation.shares -= shares;
+            node.shares -= shares;
+            node.delegated -= amount.toUint96();
+        }
+        id = _startUnbonding(operator, amount.toUint96());
+        emit NodeStakeChanged(operator, node.selfStake, node.delegated);
+    }
+
+    /// @inheritdoc IStakingManager
+    function slash(address operator, uint256 amount, address recipient)
+        external
+        returns (uint256 slashed, uint256 ownPart)
+    {
+        require(msg.sender == disputeManager, NotDisputeManager(msg.sender));
+        uint256 atRisk = slashableStakeOf(operator);
+        uint256 cut = Math.min(amount, atRisk);
+        if (cut == 0) return (0, 0);
+
+        _accrue(operator, operator);
+        (ownPart, slashed) = _slashUnbonding(operator, cut, atRisk);
+        (uint256 fromSelf, uint256 fromPool) = _slashBonded(operator, cut, atRisk);
+        ownPart += fromSelf;
+        slashed += ownPart + fromPool;
+        emit Slashed(operator, slashed, ownPart);
+
+        token.safeTransfer(recipient, slashed);
+    }
+
+    /// @notice Every node on which `holder` has ever had stake, and so may have rewards.
+    function operatorsOf(address holder) external view returns (address[] memory) {
+        return _operatorsOf[holder].values();
+    }
+
+    /// @notice The holder's shares in the node's delegated pool, and all its shares. A slash changes only their worth.
+    function sharesOf(address operator, address holder) public view returns (uint256 shares, uint256 totalShares) {
+        Node storage node = _nodes[operator];
+        Delegation storage delegation = _delegations[operator][holder];
+        return (delegation.epoch == node.epoch ? delegation.shares : 0, node.shares);
+    }
+
+    /// @notice The holder's bonded stake on the operator's node, own or delegated.
+    function stakeOf(address operator, address holder) public view returns (uint256) {
+        if (holder == operator) return selfStakeOf(operator);
+        (uint256 shares, uint256 totalShares) = sharesOf(operator, holder);
+        return ShareMath.portionDown(_nodes[operator].delegated, shares, totalShares);
+    }
+
+    /// @inheritdoc IStakingManager
+    function selfStakeOf(address operator) public view returns (uint256) {
+        return _nodes[operator].selfStake;
+    }
+
+    /// @inheritdoc IStakingManager
+    function totalStakeOf(address operator) public view returns (uint256) {
+        Node storage node = _nodes[operator];
+        return uint256(node.selfStake) + node.delegated;
+    }
+
+    /// @inheritdoc IStakingManager
+    function slashableStakeOf(address operator) public view returns (uint256) {
+        Queue storage queue = _queues[operator];
+        return totalStakeOf(operator) + queue.own + queue.delegated;
+    }
+
+    /// @inheritdoc IStakingManager
+    function isOperator(address operator) public view returns (bool) {
+        return selfStakeOf(operator) >= _params.minSelfStake;
+    }
+
+    /// @inheritdoc IStakingManager
+    function isActiveNode(address operator) public view returns (bool) {
+        return isOperator(operator) && totalStakeOf(operator) >= _params.minNodeStake;
+    }
+
+    /// @inheritdoc IStakingManager
+    function maxConcurrent(address operator) external view returns (uint256) {
+        return isActiveNode(operator) ? totalStakeOf(operator) / _params.tokensPerSession : 0;
+    }
+
+    /// @inheritdoc IStakingManager
+    function selfStakeAt(address operator, uint48 timestamp) external view returns (uint256) {
+        return _lookUp(_selfStakeHistory[operator], timestamp);
+    }
+
+    /// @inheritdoc IStakingManager
+    function totalSelfStakeAt(uint48 timestamp) external view returns (uint256) {
+        return _lookUp(_totalSelfStakeHistory, timestamp);
+    }
+
+    function _takeStake(address operator, uint256 amount) private {
+        // slither-disable-next-line unused-return (false only if the node is already in the set)
+        _operatorsOf[msg.sender].add(operator);
+        emit Staked(operator, msg.sender, amount);
+        emit NodeStakeChanged(operator, _nodes[operator].selfStake, _nodes[operator].delegated);
+
+        token.safeTransferFrom(msg.sender, address(this), amount);
+    }
+
+    function _slashBonded(address operator, uint256 cut, uint256 outOf)
+        private
+        returns (uint256 fromSelf, uint256 fromPool)
+    {
+        Node storage node = _nodes[operator];
+        fromSelf = ShareMath.portionDown(cut, node.selfStake, outOf);
+        fromPool = ShareMath.portionDown(cut, node.delegated, outOf);
+        _setSelfStake(operator, node.selfStake - fromSelf);
+        node.delegated -= fromPool.toUint96();
+        if (node.delegated == 0) {
+            // Worthless shares would otherwise take a part of the next deposit.
+            node.shares = 0;
+            ++node.epoch;
+        }
+        emit NodeStakeChanged(operator, node.selfStake, node.delegated);
+    }
+
+    function _chooseSelfStake(uint256 selfStake) private {
+        uint256 floor = _params.minSelfStake;
+        require(selfStake == 0 || selfStake >= floor, BelowMinSelfStake(selfStake, floor));
+        _setSelfStake(msg.sender, selfStake);
+    }
+
+    // slither-disable-next-line unused-return (a push returns the old and new value, both known here)
+    function _setSelfStake(address operator, uint256 selfStake) private {
+        uint256 total = _totalSelfStakeHistory.latest() + selfStake - _nodes[operator].selfStake;
+        _nodes[operator].selfStake = selfStake.toUint96();
+        _selfStakeHistory[operator].push(Time.timestamp(), selfStake.toUint208());
+        _totalSelfStakeHistory.push(Time.timestamp(), total.toUint208());
+    }
+
+    function _lookUp(Checkpoints.Trace208 storage history, uint48 timestamp) private view returns (uint256) {
+        require(timestamp < Time.timestamp(), TimeNotPassed(timestamp));
+        return history.upperLookupRecent(timestamp);
+    }
+}
