@@ -16,3 +16,6 @@ contracts/node_modules/.package-lock.json: contracts/package-lock.json
 $(FOUNDRY_BINS): .build/bin/%: | contracts/node_modules/.package-lock.json
 	mkdir -p .build/bin .build/home
 	ln -sf ../../$$(ls contracts/node_modules/@foundry-rs/$*-*/bin/$*) $@
+
+contracts-generate: $(FOUNDRY_BINS) ## Rewrite the ABIs and the devnet's deployment from the contracts
+	HOME=$(CURDIR)/.build/home contracts/tools/generate.js

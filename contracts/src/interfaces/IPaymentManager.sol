@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.39;
 
+// Stands for ether wherever an asset is named.
+address constant ETH = address(0);
+
 enum Status {
     None,
     Open,
@@ -11,7 +14,6 @@ enum Status {
 }
 
 /// @notice What a client agrees to. Its EIP-712 digest is the session's id.
-/// @param asset The zero address is ETH.
 /// @param sessionKey Signs the vouchers. With the zero address the client signs them itself.
 /// @param maxPrice The highest price per call that the client accepts.
 struct SessionTerms {
@@ -79,11 +81,11 @@ interface IPaymentManager {
     /// @notice The EIP-712 domain separator of everything that a session's signer signs.
     function domainSeparator() external view returns (bytes32);
 
-    /// @notice Freezes an open session: no claim, settlement, top-up or reclaim. Dispute manager only.
+    /// @notice Freezes an open session: no claim, settlement or top-up, and no reclaim for 180 days. Dispute manager only.
     /// @dev A closed session has no escrow to freeze, so it reverts with `WrongStatus`.
     function markDisputed(uint256 sessionId) external;
 
-    /// @notice Ends a freeze. Dispute manager only. Never reverts on account of a payee.
+    /// @notice Ends a freeze. Only the dispute manager that froze it, even once replaced. No payee can make it revert.
     /// @param refundClient True closes the session and refunds its unclaimed escrow. False reopens it with a new deadline.
     /// @return refund What went to the client, or became withdrawable by it.
     function resolveDispute(uint256 sessionId, bool refundClient) external returns (uint256 refund);

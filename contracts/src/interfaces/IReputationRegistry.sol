@@ -3,6 +3,9 @@ pragma solidity 0.8.39;
 
 /// @notice What the other contracts need of the reputation registry.
 interface IReputationRegistry {
+    /// @notice The one caller of `recordSettlement`, and the source of the sessions that may be rated.
+    function paymentManager() external view returns (address);
+
     /// @notice Adds settled sessions to an operator's record. Payment manager only.
     function recordSettlement(address operator, uint256 sessions) external;
 

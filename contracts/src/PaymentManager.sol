@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+pragma solidity 0.8.39;
+
+import {IPaymentManager, Session, Status} from "./interfaces/IPaymentManager.sol";
+import {Messages} from "./libraries/Messages.sol";
+import {PaymentEvents} from "./libraries/PaymentEvents.sol";
+import {Signatures} from "./libraries/Signatures.sol";
+import {Funding} from "./payment/Funding.sol";
+import {PaymentBase, PaymentSetup} from "./payment/PaymentBase.sol";
+import {Redeeming} from "./payment/Redeeming.sol";
+
+/// @notice Prepaid sessions, drawn down by vouchers that the client signs off the chain.
+/// A deposit can leave only to the session's client, or against a voucher to its operator, the stakers and the treasury.
+/// @dev `Funding` takes money in and `Redeeming` pays the node. Here are the ways out that do not need the node.
+contract PaymentManager is Funding, Redeeming {
+    /// @notice After this long even a frozen session can be reclaimed, so no dispute manager can hold escrow for good.
+    uint32 public constant MAX_FREEZE = 180 days;
+
+    /// @notice The dispute manager that last froze a session, and that alone can end the freeze.
+    mapping(uint256 sessionId => address) public frozenBy;
+
+    constructor(PaymentSetup memory setup) PaymentBase(setup) {}
+
+    /// @notice Stops claims from renewing the deadline, so the refund is at most one timeout away. Client only.
+    function requestClose(uint256 sessionId) external nonReentrant {
+        Session storage session = _sessionIn(Status.Open, sessionId);
+        require(msg.sender == session.client, NotClient(msg.sender, session.client));
+        _requestClose(sessionId, session);
+    }
+
+    /// @notice `requestClose` on the word of the session's signer. Anyone may send it.
+    function requestCloseBySig(uint256 sessionId, bytes calldata signature) external nonReentrant {
+        Session storage session = _sessionIn(Status.Open, sessionId);
+        bytes32 digest = _hashTypedDataV4(Messages.hashClose(sessionId));
+        require(Signatures.isByKey(session.signer, digest, signature), InvalidSignature());
+        _requestClose(sessionId, session);
+    }
+
+    /// @notice After the deadline, returns the unclaimed escrow to the client. Anyone may call it.
+    function reclaim(uint256 sessionId) external nonReentrant {
+        Session storage session = _sessions[sessionId];
+        Status status = session.status;
+        require(status == Status.Open || status == Status.Disputed, WrongStatus(sessionId, status));
+        require(block.timestamp > session.deadline, DeadlineNotPassed(session.deadline));
+
+        uint256 refund = _close(session, Status.Reclaimed);
+        emit PaymentEvents.SessionReclaimed(sessionId, refund);
+        _pay(session.client, session.asset, refund);
+    }
+
+    /// @inheritdoc IPaymentManager
+    function markDisputed(uint256 sessionId) external nonReentrant {
+        require(msg.sender == disputeManager, NotDisputeManager(msg.sender));
+        Session storage session = _sessionIn(Status.Open, sessionId);
+        session.status = Status.Disputed;
+        session.deadline = _now() + MAX_FREEZE;
+        frozenBy[sessionId] = msg.sender;
+        emit PaymentEvents.SessionDisputed(sessionId, session.deadline);
+    }
+
+    /// @inheritdoc IPaymentManager
+    function resolveDispute(uint256 sessionId, bool refundClient) external nonReentrant returns (uint256 refund) {
+        Session storage session = _sessionIn(Status.Disputed, sessionId);
+        require(msg.sender == frozenBy[sessionId], NotDisputeManager(msg.sender));
+
+        if (refundClient) {
+            refund = _close(session, Status.Refunded);
+            emit PaymentEvents.SessionRefunded(sessionId, refund);
+            _pay(session.client, session.asset, refund);
+        } else {
+            // The node could not collect while frozen, so it gets a whole timeout to do so.
+            session.status = Status.Open;
+            session.deadline = _now() + session.timeout;
+            emit PaymentEvents.SessionReopened(sessionId, session.deadline);
+        }
+    }
+
+    function _requestClose(uint256 sessionId, Session storage session) private {
+        require(!session.closeRequested, CloseAlreadyRequested(sessionId));
+        session.closeRequested = true;
+        emit PaymentEvents.CloseRequested(sessionId, session.deadline);
+    }
+}

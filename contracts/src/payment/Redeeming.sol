@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+pragma solidity 0.8.39;
+
+import {Redemption, Session, Status} from "../interfaces/IPaymentManager.sol";
+import {FeeSplit, Split} from "../libraries/FeeSplit.sol";
+import {Messages} from "../libraries/Messages.sol";
+import {PaymentEvents} from "../libraries/PaymentEvents.sol";
+import {Signatures} from "../libraries/Signatures.sol";
+import {Payouts} from "./Payouts.sol";
+
+/// @notice The node's side: turning vouchers into money. The operator or its node signer calls these.
+abstract contract Redeeming is Payouts {
+    /// @dev What one call owes on account of one operator in one asset.
+    struct Tally {
+        address operator;
+        address asset;
+        uint256 operatorNet;
+        uint256 protocolFee;
+        uint256 delegatorShare;
+        uint256 settled;
+    }
+
+    /// @notice Takes the whole voucher, refunds the rest and closes the session.
+    function settle(uint256 sessionId, uint256 cumulativeAmount, bytes calldata signature) external nonReentrant {
+        _redeemOne(
+            Redemption({
+                sessionId: sessionId,
+                amount: cumulativeAmount,
+                cumulativeAmount: cumulativeAmount,
+                signature: signature,
+                close: true
+            })
+        );
+    }
+
+    /// @notice Takes a running total of `amount`, refunds the rest and closes the session.
+    /// @dev With `amount` equal to what is already spent, zero included, the voucher is ignored.
+    function settleAmount(uint256 sessionId, uint256 amount, uint256 cumulativeAmount, bytes calldata signature)
+        external
+        nonReentrant
+    {
+        _redeemOne(
+            Redemption({
+                sessionId: sessionId,
+                amount: amount,
+                cumulativeAmount: cumulativeAmount,
+                signature: signature,
+                close: true
+            })
+        );
+    }
+
+    /// @notice Takes a running total of `amount` and leaves the session open.
+    /// @dev Renews the deadline, unless that has passed or the client has asked to close.
+    function claim(uint256 sessionId, uint256 amount, uint256 cumulativeAmount, bytes calldata signature)
+        external
+        nonReentrant
+    {
+        _redeemOne(
+            Redemption({
+                sessionId: sessionId,
+                amount: amount,
+                cumulativeAmount: cumulativeAmount,
+                signature: signature,
+                close: false
+            })
+        );
+    }
+
+    /// @notice Claims or settles many sessions, paying operator, treasury and stakers once per operator and asset.
+    /// @dev A bad entry is skipped. Entries are checked, not tried, so a shortage of gas cannot pass for a bad one.
+    function redeemBatch(Redemption[] calldata batch) external nonReentrant {
+        Tally[] memory tallies = new Tally[](batch.length);
+        for (uint256 i = 0; i < batch.length; i++) {
+            Redemption memory entry = batch[i];
+            bytes memory refusal = _refusalOf(entry);
+            if (refusal.length == 0) _book(entry, _tallyFor(_sessions[entry.sessionId], tallies));
+            else emit PaymentEvents.RedemptionSkipped(entry.sessionId, refusal);
+        }
+        for (uint256 i = 0; i < tallies.length && tallies[i].operator != address(0); i++) {
+            _payOut(tallies[i]);
+        }
+    }
+
+    function _redeemOne(Redemption memory entry) private {
+        bytes memory refusal = _refusalOf(entry);
+        if (refusal.length != 0) {
+            assembly ("memory-safe") {
+                revert(add(refusal, 32), mload(refusal))
+            }
+        }
+        Tally memory tally = _tallyFor(_sessions[entry.sessionId], new Tally[](1));
+        _book(entry, tally);
+        _payOut(tally);
+    }
+
+    /// @return The encoded error that forbids `entry`, or nothing if the sender may redeem it.
+    function _refusalOf(Redemption memory entry) private view returns (bytes memory) {
+        Session storage session = _sessions[entry.sessionId];
+        if (session.status != Status.Open) {
+            return abi.encodeWithSelector(WrongStatus.selector, entry.sessionId, session.status);
+        }
+        address operator = session.operator;
+        if (msg.sender != operator && msg.sender != endpoints.nodeSignerOf(operator)) {
+            return abi.encodeWithSelector(NotOperator.selector, msg.sender, operator);
+        }
+        uint256 spent = session.spent;
+        if (entry.amount < spent) {
+            return abi.encodeWithSelector(AmountBelowSpent.selector, entry.amount, spent);
+        }
+        if (entry.amount == spent) {
+            return entry.close ? bytes("") : abi.encodeWithSelector(NothingToClaim.selector, spent);
+        }
+        uint256 signed = entry.cumulativeAmount;
+        if (entry.amount > signed) {
+            return abi.encodeWithSelector(AmountAboveVoucher.selector, entry.amount, signed);
+        }
+        if (signed > session.deposited) {
+            return abi.encodeWithSelector(VoucherAboveDeposit.selector, signed, session.deposited);
+        }
+        bytes32 digest = _hashTypedDataV4(Messages.hashVoucher(entry.sessionId, signed));
+        if (!Signatures.isByKey(session.signer, digest, entry.signature)) {
+            return abi.encodeWithSelector(InvalidSignature.selector);
+        }
+        return "";
+    }
+
+    /// @dev Applies an entry that `_refusalOf` has passed: adds its payouts to `tally` and sends any refund.
+    function _book(Redemption memory entry, Tally memory tally) private {
+        Session storage session = _sessions[entry.sessionId];
+        // No more than `deposited`, which has this width.
+        uint128 total = uint128(entry.amount);
+        Split memory split = FeeSplit.between(session.spent, total, session.protocolFeeBps, session.delegatorShareBps);
+        session.spent = total;
+        tally.operatorNet += split.operatorNet;
+        tally.protocolFee += split.protocolFee;
+        tally.delegatorShare += split.delegatorShare;
+
+        if (entry.close) {
+            tally.settled += 1;
+            uint256 refund = _close(session, Status.Settled);
+            emit PaymentEvents.SessionSettled(
+                entry.sessionId, total, split.operatorNet, split.protocolFee, split.delegatorShare, refund
+            );
+            _pay(session.client, tally.asset, refund);
+        } else {
+            if (!session.closeRequested && block.timestamp <= session.deadline) {
+                session.deadline = _now() + session.timeout;
+            }
+            emit PaymentEvents.SessionClaimed(
+                entry.sessionId, total, split.operatorNet, split.protocolFee, split.delegatorShare, session.deadline
+            );
+        }
+    }
+
+    function _payOut(Tally memory tally) private {
+        // Governance may have pointed the registry at a newer escrow. This one must still pay.
+        if (tally.settled != 0 && reputation.paymentManager() == address(this)) {
+            reputation.recordSettlement(tally.operator, tally.settled);
+        }
+        _payStakers(tally.operator, tally.asset, tally.delegatorShare);
+        _pay(treasury, tally.asset, tally.protocolFee);
+        _pay(tally.operator, tally.asset, tally.operatorNet);
+    }
+
+    /// @dev Finds the tally of the session's operator and asset, or starts it in the first unused place.
+    function _tallyFor(Session storage session, Tally[] memory tallies) private view returns (Tally memory tally) {
+        (address operator, address asset) = (session.operator, session.asset);
+        uint256 i = 0;
+        while (tallies[i].operator != address(0) && (tallies[i].operator != operator || tallies[i].asset != asset)) i++;
+        tally = tallies[i];
+        (tally.operator, tally.asset) = (operator, asset);
+    }
+}
