@@ -1,0 +1,3 @@
+//! The `aioum` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! An agent that pays per call within a budget.

@@ -1,0 +1,1 @@
+//! libaioum: AIOUM for Python, Swift and C.

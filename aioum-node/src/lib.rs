@@ -1,0 +1,1 @@
+//! The AIOUM node: it sells calls, keeps the ledger and collects on chain.
