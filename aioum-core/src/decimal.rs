@@ -41,7 +41,10 @@ pub mod option {
     use super::{Deserialize, Deserializer, Display, Error, FromStr, RawValue, Serializer};
 
     /// Writes a decimal string or null.
-    pub fn serialize<T: Display, S: Serializer>(value: &Option<T>, s: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<T: Display, S: Serializer>(
+        value: &Option<T>,
+        s: S,
+    ) -> Result<S::Ok, S::Error> {
         match value {
             Some(value) => s.collect_str(value),
             None => s.serialize_none(),

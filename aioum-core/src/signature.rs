@@ -32,8 +32,8 @@ pub enum SignatureError {
 impl Signature {
     /// Checks the form of a signature. Whose it is takes [`Signature::recover`].
     pub fn from_slice(bytes: &[u8]) -> Result<Self, SignatureError> {
-        let [scalars @ .., v] = <&[u8; 65]>::try_from(bytes)
-            .map_err(|_| SignatureError::Length(bytes.len()))?;
+        let [scalars @ .., v] =
+            <&[u8; 65]>::try_from(bytes).map_err(|_| SignatureError::Length(bytes.len()))?;
         if !matches!(v, 27 | 28) {
             return Err(SignatureError::RecoveryByte(*v));
         }

@@ -1,0 +1,71 @@
+//! When a node takes its money.
+
+use super::{Gated, Journal, Ledger};
+use crate::{Redemption, Session, SessionStatus, Timestamp, Units};
+
+/// How long an operator lets money and capacity sit in a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy {
+    /// Settle a session that has had no call for this many seconds.
+    pub idle_timeout: u64,
+    /// Claim once this many calls are unclaimed. A dispute can cost the node no more of the escrow.
+    pub claim_after_calls: u64,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { idle_timeout: 3600, claim_after_calls: 10_000 }
+    }
+}
+
+impl Ledger {
+    /// What to send to the chain now, if anything: always the bill, never the voucher's amount.
+    ///
+    /// It gives the same answer until the result has been [observed](Self::observe), and again if a
+    /// reorg undoes it. Keep the ledger until the session's close is final.
+    pub fn collect(
+        &mut self,
+        now: Timestamp,
+        policy: &Policy,
+        journal: &mut impl Journal,
+    ) -> Option<Gated<Redemption>> {
+        let Session { id, status, price, deposited, spent, .. } = self.session;
+        if status != SessionStatus::Open {
+            return None;
+        }
+        if self.must_close(now) || (self.reserved == 0 && now >= self.idle_at(policy)) {
+            self.close(journal);
+        }
+        let amount = self.charged.min(deposited).max(spent);
+        let close = self.closing && self.reserved == 0;
+        let many_unclaimed =
+            amount - spent >= price.saturating_mul(Units::from(policy.claim_after_calls));
+        let claim = amount > spent && (many_unclaimed || now >= self.claim_at());
+        let voucher = self.best.filter(|_| amount > spent);
+        (close || claim).then(|| self.gate(Redemption { session_id: id, amount, voucher, close }))
+    }
+
+    /// The time by which [`collect`](Self::collect) is due, if no call or event comes first.
+    pub fn wake_at(&self, policy: &Policy) -> Timestamp {
+        let Session { deadline, timeout, spent, .. } = self.session;
+        if self.must_close(0) {
+            return 0;
+        }
+        let by_deadline = if self.charged > spent {
+            self.claim_at()
+        } else {
+            deadline.saturating_sub(timeout / 2)
+        };
+        by_deadline.min(self.idle_at(policy))
+    }
+
+    fn idle_at(&self, policy: &Policy) -> Timestamp {
+        self.last_active.saturating_add(policy.idle_timeout)
+    }
+
+    /// A quarter in, so that the claim renews the deadline well before calls stop at a half.
+    fn claim_at(&self) -> Timestamp {
+        let Session { deadline, timeout, .. } = self.session;
+        deadline.saturating_sub(timeout - timeout / 4)
+    }
+}

@@ -1,0 +1,15 @@
+//! The bytes that pass between a payer and a node.
+
+mod canonical;
+mod challenge;
+pub mod header;
+mod offer;
+mod reply;
+mod request;
+pub mod x402;
+
+pub use canonical::{JsonError, canonical_json};
+pub use challenge::{Challenge, ChallengeError, parse_challenge};
+pub use offer::{Offer, PaymentNeeded, VOUCHER_SCHEME};
+pub use reply::{Reason, Refused, Reply, ReplyError, result_body};
+pub use request::{CancelRequest, SettleReply, SettleRequest, ToolCall};

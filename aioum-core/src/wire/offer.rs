@@ -1,0 +1,176 @@
+//! A node's 402.
+
+use alloy_primitives::Address;
+use alloy_sol_types::SolStruct;
+use serde::Deserialize;
+use serde_json::{Map, Value, json, value::RawValue};
+
+use super::{
+    Challenge, Refused, header,
+    request::to_json,
+    x402::{PaymentRequired, Requirements, Resource},
+};
+use crate::{Domain, ServiceId, SessionId, Units, decimal, eip712};
+
+/// The x402 scheme of a session.
+pub const VOUCHER_SCHEME: &str = "aioum-voucher";
+
+/// Proxies and stock clients refuse more than 4 KB of headers. The body has every offer.
+const X402_HEADER_BUDGET: usize = 3000;
+const CHALLENGES_IN_HEADER: usize = 3;
+
+const HOW_TO_PAY: &str = "Open a session for this serviceId on the PaymentManager. For call n, sign \
+    PaymentVoucher(sessionId, n times the price) and send {sessionId, cumulativeAmount, signature} \
+    as params.payment.";
+
+/// A listing's price in one asset. From a node it is a hint: the chain has the truth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Offer {
+    /// The chain and contract.
+    pub domain: Domain,
+    /// The listing.
+    pub service_id: ServiceId,
+    /// Who is paid.
+    pub operator: Address,
+    /// The token, or [`ETH`](crate::ETH).
+    pub asset: Address,
+    /// The price of one call.
+    pub price: Units,
+}
+
+impl Offer {
+    /// The session offers in a 402's body. Other schemes, and entries that make no sense, are left
+    /// out.
+    pub fn read_all(body: &[u8]) -> Vec<Self> {
+        #[derive(Deserialize)]
+        struct Body {
+            accepts: Vec<Value>,
+        }
+        let entries = serde_json::from_slice::<Body>(body).map_or(Vec::new(), |body| body.accepts);
+        let readable = entries.into_iter().filter_map(|entry| serde_json::from_value(entry).ok());
+        readable.filter_map(|requirements| Self::from_requirements(&requirements)).collect()
+    }
+
+    /// The offer in an x402 entry, if its scheme is ours.
+    pub fn from_requirements(entry: &Requirements) -> Option<Self> {
+        let extra = |name| entry.extra.get(name).and_then(Value::as_str);
+        let chain_id = decimal::parse(entry.network.strip_prefix("eip155:")?).ok()?;
+        (entry.scheme == VOUCHER_SCHEME).then_some(Self {
+            domain: Domain::new(chain_id, extra("paymentManager")?.parse().ok()?),
+            service_id: decimal::parse(extra("serviceId")?).ok()?,
+            operator: entry.pay_to.parse().ok()?,
+            asset: entry.asset.parse().ok()?,
+            price: decimal::parse(&entry.amount).ok()?,
+        })
+    }
+
+    /// This offer as an x402 entry.
+    pub fn requirements(&self, max_timeout_seconds: u64) -> Requirements {
+        let extra = [
+            ("serviceId", self.service_id.to_string()),
+            ("paymentManager", self.domain.payment_manager().to_string()),
+        ];
+        Requirements {
+            scheme: VOUCHER_SCHEME.to_owned(),
+            network: self.domain.network(),
+            amount: self.price.to_string(),
+            asset: self.asset.to_string(),
+            pay_to: self.operator.to_string(),
+            max_timeout_seconds,
+            extra: extra.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
+        }
+    }
+
+    /// This offer as a `WWW-Authenticate` challenge.
+    pub fn challenge(&self) -> Challenge {
+        let network = self.domain.network();
+        Challenge { network, asset: self.asset, amount: self.price, pay_to: self.operator }
+    }
+}
+
+/// Everything that goes into a 402.
+#[derive(Clone, Copy, Debug)]
+pub struct PaymentNeeded<'a> {
+    /// The ways to pay, the most fitting first.
+    pub offers: &'a [Offer],
+    /// The URL of what is sold, or `mcp://tool/<name>`.
+    pub resource: &'a str,
+    /// Words for a person. They go in the body alone.
+    pub description: &'a str,
+    /// The time limit of a call.
+    pub max_timeout_seconds: u64,
+    /// Why the request was not served.
+    pub refused: &'a Refused,
+    /// The session that the request named.
+    pub session_id: Option<SessionId>,
+}
+
+impl PaymentNeeded<'_> {
+    /// The value of `WWW-Authenticate`.
+    pub fn www_authenticate(&self) -> String {
+        let offers = self.offers.iter().take(CHALLENGES_IN_HEADER);
+        offers.map(|offer| offer.challenge().to_string()).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The value of [`header::PAYMENT_REQUIRED`], with as many offers as fit.
+    pub fn x402_header(&self) -> String {
+        let url = self.resource.chars().take(256).collect();
+        let mut required = PaymentRequired {
+            x402_version: 2,
+            error: None,
+            resource: Some(Resource { url, description: None }),
+            accepts: self.offers.iter().map(|o| o.requirements(self.max_timeout_seconds)).collect(),
+        };
+        loop {
+            let value = header::encode(&required);
+            if value.len() <= X402_HEADER_BUDGET || required.accepts.pop().is_none() {
+                return value;
+            }
+        }
+    }
+
+    /// The body: a JSON-RPC error for request `id`, beside an x402 `accepts` list.
+    pub fn body(&self, id: &RawValue) -> Vec<u8> {
+        let first = self.offers.first();
+        let required = self.refused.required.or(first.map(|offer| offer.price));
+        let mut error = Refused { required, ..self.refused.clone() }.error_object();
+        error["data"]["asset"] = json!(first.map(|offer| offer.asset.to_string()));
+        error["data"]["sessionId"] = json!(self.session_id);
+        let accepts: Vec<_> = self.offers.iter().map(|offer| self.accepts_entry(offer)).collect();
+
+        #[derive(serde::Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Body<'a> {
+            jsonrpc: &'a str,
+            id: &'a RawValue,
+            error: Value,
+            x402_version: u8,
+            accepts: Vec<Value>,
+        }
+        to_json(&Body { jsonrpc: "2.0", id, error, x402_version: 1, accepts })
+    }
+
+    fn accepts_entry(&self, offer: &Offer) -> Value {
+        let entry = offer.requirements(self.max_timeout_seconds);
+        let mut extra: Map<_, _> = entry.extra;
+        let voucher = json!({
+            "domain": eip712::domain_json(&offer.domain.eip712()),
+            "types": eip712::types_json(&eip712::PaymentVoucher::eip712_encode_type()),
+            "primaryType": eip712::PaymentVoucher::NAME,
+        });
+        extra.insert("voucher".into(), voucher);
+        extra.insert("howToPay".into(), HOW_TO_PAY.into());
+        json!({
+            "scheme": entry.scheme,
+            "network": entry.network,
+            "asset": entry.asset,
+            "maxAmountRequired": entry.amount,
+            "payTo": entry.pay_to,
+            "resource": self.resource,
+            "description": self.description,
+            "mimeType": "application/json",
+            "maxTimeoutSeconds": entry.max_timeout_seconds,
+            "extra": extra,
+        })
+    }
+}
