@@ -1,0 +1,45 @@
+//! Typed calls to the AIOUM contracts, networks and keys, and the one transaction sender.
+//!
+//! ```no_run
+//! use aioum_chain::{Chain, Network};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let chain = Chain::connect(Network::named("devnet")?).await?;
+//! let price = chain.price(1, chain.deployments().usdc).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod calls;
+mod chain;
+pub mod contracts;
+mod error;
+pub mod http;
+pub mod keys;
+mod logs;
+mod network;
+mod reads;
+mod revert;
+mod rpc;
+mod sender;
+pub mod store;
+mod system;
+mod types;
+
+pub use alloy_sol_types::{SolCall, SolError, SolEvent};
+pub use rusqlite;
+pub use url::Url;
+
+pub use crate::{
+    calls::Call,
+    chain::Chain,
+    error::Error,
+    logs::{LogFilter, SessionEvent},
+    network::{Network, NetworkError, NetworkOptions, devnet_deployments_path},
+    reads::Service,
+    revert::Revert,
+    rpc::Rpc,
+    sender::{Pending, Sender, SenderOptions},
+    system::{NoHome, create_private_dir, home, now, random, unblock},
+    types::{At, Block, Log, Receipt},
+};

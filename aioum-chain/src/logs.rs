@@ -1,0 +1,128 @@
+//! Events, fetched in ranges that the provider accepts.
+
+use std::{ops::RangeInclusive, sync::atomic::Ordering::Relaxed};
+
+use aioum_core::{Address, B256, SessionId};
+use alloy_sol_types::SolEvent;
+use serde_json::json;
+
+use crate::{At, Chain, Error, Log, contracts::PaymentManager as Manager};
+
+/// The most blocks asked for at once. Providers allow from 10 to about this many.
+pub(crate) const WIDEST_SPAN: u64 = 10_000;
+
+const SESSION_EVENTS: [B256; 9] = [
+    Manager::SessionOpened::SIGNATURE_HASH,
+    Manager::SessionToppedUp::SIGNATURE_HASH,
+    Manager::SessionClaimed::SIGNATURE_HASH,
+    Manager::SessionSettled::SIGNATURE_HASH,
+    Manager::CloseRequested::SIGNATURE_HASH,
+    Manager::SessionReclaimed::SIGNATURE_HASH,
+    Manager::SessionDisputed::SIGNATURE_HASH,
+    Manager::SessionReopened::SIGNATURE_HASH,
+    Manager::SessionRefunded::SIGNATURE_HASH,
+];
+
+/// Which events to fetch.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LogFilter {
+    /// The contracts that emit them.
+    pub contracts: Vec<Address>,
+    /// For each topic in turn, the values that it may have. An empty list allows any.
+    pub topics: Vec<Vec<B256>>,
+}
+
+/// An event that changed a session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SessionEvent {
+    /// The session.
+    pub session_id: SessionId,
+    /// The event, which [`Log::decode`] gives its type.
+    pub log: Log,
+}
+
+impl Chain {
+    /// Every event in those blocks that opened or changed a session, oldest first.
+    pub async fn session_events(
+        &self,
+        blocks: RangeInclusive<u64>,
+    ) -> Result<Vec<SessionEvent>, Error> {
+        self.session_logs(vec![SESSION_EVENTS.into()], blocks).await
+    }
+
+    /// The sessions opened in those blocks, by one client or with one operator if given.
+    pub async fn sessions_opened(
+        &self,
+        client: Option<Address>,
+        operator: Option<Address>,
+        blocks: RangeInclusive<u64>,
+    ) -> Result<Vec<SessionEvent>, Error> {
+        let only = |party: Option<Address>| party.iter().map(Address::into_word).collect();
+        let opened = vec![Manager::SessionOpened::SIGNATURE_HASH];
+        self.session_logs(vec![opened, vec![], only(client), only(operator)], blocks).await
+    }
+
+    /// The events in those blocks, oldest first. Blocks before the deployment are skipped.
+    ///
+    /// End the range at a block that the chain has, since some providers cut it short silently.
+    pub async fn logs(
+        &self,
+        filter: &LogFilter,
+        blocks: RangeInclusive<u64>,
+    ) -> Result<Vec<Log>, Error> {
+        let (mut from, to) = blocks.into_inner();
+        from = from.max(self.deployments().deploy_block);
+        let mut logs = Vec::new();
+        while from <= to {
+            let (page, last) = self.log_page(filter, from..=to).await?;
+            logs.extend(page);
+            from = last + 1;
+        }
+        Ok(logs)
+    }
+
+    /// The events of as many leading blocks as one request gives, and the last of those blocks.
+    ///
+    /// Providers word their limits in many ways, so any refusal is tried again on half the range.
+    pub async fn log_page(
+        &self,
+        filter: &LogFilter,
+        blocks: RangeInclusive<u64>,
+    ) -> Result<(Vec<Log>, u64), Error> {
+        let (from, to) = blocks.into_inner();
+        let topics: Vec<_> = filter.topics.iter().map(|t| (!t.is_empty()).then_some(t)).collect();
+        let known_span = self.log_span().load(Relaxed);
+        let first_span = known_span.min(to.saturating_sub(from).saturating_add(1));
+        let mut span = first_span;
+        loop {
+            let last = from + (span - 1);
+            let query = json!({
+                "address": filter.contracts,
+                "topics": topics,
+                "fromBlock": At::Block(from),
+                "toBlock": At::Block(last),
+            });
+            match self.rpc().request("eth_getLogs", [query]).await {
+                Ok(logs) => {
+                    // It widens again, since a refusal may have been about one busy stretch.
+                    if span < first_span || span == known_span {
+                        self.log_span().store(WIDEST_SPAN.min(span + span.div_ceil(8)), Relaxed);
+                    }
+                    return Ok((logs, last));
+                }
+                Err(Error::Refused { .. } | Error::BadReply { .. }) if span > 1 => span /= 2,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn session_logs(
+        &self,
+        topics: Vec<Vec<B256>>,
+        blocks: RangeInclusive<u64>,
+    ) -> Result<Vec<SessionEvent>, Error> {
+        let filter = LogFilter { contracts: vec![self.deployments().payment_manager], topics };
+        let event = |log: Log| Some(SessionEvent { session_id: (*log.topics.get(1)?).into(), log });
+        Ok(self.logs(&filter, blocks).await?.into_iter().filter_map(event).collect())
+    }
+}

@@ -1,0 +1,193 @@
+//! The reads that payers and nodes make, in the core's types.
+
+use aioum_core::{
+    Address, B256, ETH, ServiceId, Session, SessionId, SessionStatus, U256, Units,
+    funding::TokenDomain,
+};
+use alloy_sol_types::{SolCall, eip712_domain};
+
+use crate::{
+    At, Call, Chain, Error,
+    chain::decode,
+    contracts::{EndpointRegistry, PaymentManager, ServiceRegistry, StakingManager, Token},
+};
+
+/// A listing in the ServiceRegistry. Its text is a stranger's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Service {
+    /// Its number.
+    pub id: ServiceId,
+    /// Who sells it.
+    pub operator: Address,
+    /// False once it is delisted.
+    pub active: bool,
+    /// Such as `mcp:demo-tools`.
+    pub category: String,
+    /// Where it is described.
+    pub descriptor_uri: String,
+    /// Each accepted asset, with the price of a call in it.
+    pub prices: Vec<(Address, Units)>,
+}
+
+impl Service {
+    /// The price of a call, if the service accepts that asset.
+    pub fn price_in(&self, asset: Address) -> Option<Units> {
+        self.prices.iter().find(|(accepted, _)| *accepted == asset).map(|(_, price)| *price)
+    }
+}
+
+impl Chain {
+    /// A session, or `None` if it had not been opened by that block.
+    pub async fn session(&self, id: SessionId, at: At) -> Result<Option<Session>, Error> {
+        use PaymentManager::getSessionCall as Get;
+        let call = Call::new(self.deployments().payment_manager, &Get { sessionId: id.0 });
+        let output = self.simulate(None, &call, at).await?;
+        if output.is_empty() && at != At::Latest {
+            // The block is older than the contract.
+            return Ok(None);
+        }
+        let session = decode::<Get>(&output)?;
+        let status = SessionStatus::from_code(session.status)
+            .ok_or_else(|| Error::bad_reply(Get::SIGNATURE, "the session's status is unknown"))?;
+        Ok((status != SessionStatus::None).then(|| Session {
+            id,
+            status,
+            client: session.client,
+            operator: session.operator,
+            service_id: session.serviceId,
+            asset: session.asset,
+            signer: session.signer,
+            bound: session.bound,
+            price: session.price,
+            deposited: session.deposited,
+            spent: session.spent,
+            protocol_fee_bps: session.protocolFeeBps,
+            delegator_share_bps: session.delegatorShareBps,
+            timeout: session.timeout.into(),
+            deadline: session.deadline.to(),
+            close_requested: session.closeRequested,
+        }))
+    }
+
+    /// A listing, or `None` if there never was one with that number.
+    pub async fn service(&self, id: ServiceId) -> Result<Option<Service>, Error> {
+        let call = ServiceRegistry::getServiceCall { serviceId: U256::from(id) };
+        let service = self.call(self.deployments().service_registry, call).await?;
+        let prices = service.prices.iter().map(U256::saturating_to);
+        Ok((!service.operator.is_zero()).then(|| Service {
+            id,
+            operator: service.operator,
+            active: service.active,
+            category: service.category,
+            descriptor_uri: service.descriptorURI,
+            prices: service.acceptedAssets.into_iter().zip(prices).collect(),
+        }))
+    }
+
+    /// Every listing that an operator has made, oldest first, delisted ones included.
+    pub async fn services_of(&self, operator: Address) -> Result<Vec<ServiceId>, Error> {
+        let call = ServiceRegistry::servicesOfCall { operator };
+        let ids = self.call(self.deployments().service_registry, call).await?;
+        Ok(ids.iter().map(U256::saturating_to).collect())
+    }
+
+    /// The price of a call, or `None` if the service does not accept that asset.
+    pub async fn price(&self, service: ServiceId, asset: Address) -> Result<Option<Units>, Error> {
+        let call = ServiceRegistry::priceOfCall { serviceId: U256::from(service), asset };
+        let price = self.call(self.deployments().service_registry, call).await?;
+        Ok((!price.is_zero()).then(|| price.saturating_to()))
+    }
+
+    /// The key that signs for an operator's node: the operator's own, unless it registered another.
+    pub async fn node_signer(&self, operator: Address) -> Result<Address, Error> {
+        let call = EndpointRegistry::nodeSignerOfCall { operator };
+        self.call(self.deployments().endpoint_registry, call).await
+    }
+
+    /// The URL that an operator has published, unchecked.
+    pub async fn endpoint(&self, operator: Address) -> Result<Option<String>, Error> {
+        let call = EndpointRegistry::endpointOfCall { operator };
+        let url = self.call(self.deployments().endpoint_registry, call).await?;
+        Ok(Some(url).filter(|url| !url.is_empty()))
+    }
+
+    /// Whether an operator has enough stake to take new sessions.
+    pub async fn is_active_node(&self, operator: Address) -> Result<bool, Error> {
+        let call = StakingManager::isActiveNodeCall { operator };
+        self.call(self.deployments().staking_manager, call).await
+    }
+
+    /// An operator's own and delegated stake, in ZAI's smallest unit.
+    pub async fn stake(&self, operator: Address) -> Result<Units, Error> {
+        let call = StakingManager::totalStakeOfCall { operator };
+        self.units(self.deployments().staking_manager, call).await
+    }
+
+    /// What an account holds of a token, or of [`ETH`].
+    pub async fn balance(&self, asset: Address, account: Address) -> Result<Units, Error> {
+        if asset != ETH {
+            return self.units(asset, Token::balanceOfCall { account }).await;
+        }
+        let wei: U256 = self.rpc().request("eth_getBalance", (account, At::Latest)).await?;
+        Ok(wei.saturating_to())
+    }
+
+    /// What `spender` may take of `owner`'s tokens. An unlimited allowance gives `Units::MAX`.
+    pub async fn allowance(
+        &self,
+        token: Address,
+        owner: Address,
+        spender: Address,
+    ) -> Result<Units, Error> {
+        self.units(token, Token::allowanceCall { owner, spender }).await
+    }
+
+    /// Payouts that an account refused, and can withdraw.
+    pub async fn owed(&self, account: Address, asset: Address) -> Result<Units, Error> {
+        let call = PaymentManager::owedCall { account, asset };
+        self.units(self.deployments().payment_manager, call).await
+    }
+
+    /// The EIP-712 domain of a token that has EIP-3009, or `None` for any other asset.
+    ///
+    /// The name and version count only if they give the token's own `DOMAIN_SEPARATOR`.
+    pub async fn eip3009_domain(&self, asset: Address) -> Result<Option<TokenDomain>, Error> {
+        let state = Token::authorizationStateCall { authorizer: Address::ZERO, nonce: B256::ZERO };
+        let (Some(_), Some(name), Some(version), Some(separator)) = tokio::try_join!(
+            self.call_if_present(asset, state),
+            self.call_if_present(asset, Token::nameCall),
+            self.call_if_present(asset, Token::versionCall),
+            self.call_if_present(asset, Token::DOMAIN_SEPARATORCall),
+        )?
+        else {
+            return Ok(None);
+        };
+        let domain = eip712_domain! {
+            name: name.clone(),
+            version: version.clone(),
+            chain_id: self.domain().chain_id(),
+            verifying_contract: asset,
+        };
+        Ok((domain.separator() == separator).then_some(TokenDomain { name, version }))
+    }
+
+    async fn units(
+        &self,
+        contract: Address,
+        call: impl SolCall<Return = U256>,
+    ) -> Result<Units, Error> {
+        Ok(self.call(contract, call).await?.saturating_to())
+    }
+
+    async fn call_if_present<C: SolCall>(
+        &self,
+        contract: Address,
+        call: C,
+    ) -> Result<Option<C::Return>, Error> {
+        match self.simulate(None, &Call::new(contract, &call), At::Latest).await {
+            Ok(output) => Ok(decode::<C>(&output).ok()),
+            Err(Error::Reverted(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}

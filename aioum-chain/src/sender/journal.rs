@@ -1,0 +1,301 @@
+//! The saved calls of one key on one chain.
+
+use std::path::Path;
+
+use aioum_core::{Address, B256, Bytes, Timestamp, U256, Units};
+use rusqlite::{Connection, OptionalExtension, Row, params, types::Type};
+use serde::{Deserialize, Serialize};
+
+use super::fees::Fees;
+use crate::{
+    Call, Error, Receipt, now,
+    store::{Format, Store},
+};
+
+const FORMAT: Format = Format {
+    name: "transaction store",
+    id: *b"AIOT",
+    version: 1,
+    schema: "
+        CREATE TABLE calls (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            queue BLOB NOT NULL,        -- the chain's instance, then the sender's address
+            key TEXT,                   -- cleared when the call fails, so it can be tried again
+            nonce INTEGER NOT NULL,
+            finished INTEGER NOT NULL,
+            revision INTEGER NOT NULL,
+            cost_gwei INTEGER NOT NULL, -- the most it can cost, or once mined what it did
+            changed_at INTEGER NOT NULL,
+            record TEXT NOT NULL,
+            UNIQUE (queue, key)
+        ) STRICT;
+        CREATE INDEX calls_by_nonce ON calls (queue, finished, nonce);
+        CREATE INDEX calls_by_time ON calls (queue, finished, changed_at, cost_gwei)",
+};
+
+const DAY: u64 = 24 * 60 * 60;
+const KEPT_FOR: u64 = 7 * DAY;
+const GWEI: U256 = U256::from_limbs([1_000_000_000, 0, 0, 0]);
+
+/// One signed transaction that carries a call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Attempt {
+    pub hash: B256,
+    pub raw: Bytes,
+    pub nonce: u64,
+    pub gas: u64,
+    pub fees: Fees,
+}
+
+/// Where a call stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum State {
+    Waiting,
+    /// It is in a block. `revert` is the data that it failed with, as far as that is known.
+    Mined {
+        receipt: Receipt,
+        revert: Option<Bytes>,
+        is_final: bool,
+    },
+    /// Another transaction took its nonce, and by then the call would have reverted.
+    Dropped {
+        revert: Bytes,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub call: Call,
+    pub attempt: Attempt,
+    /// The hashes of earlier attempts, any of which may be the one that is mined.
+    pub replaced: Vec<B256>,
+    pub state: State,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    pub id: i64,
+    revision: u64,
+    pub record: Record,
+}
+
+/// What became of a write that another process may have raced.
+#[derive(Debug)]
+pub(super) enum Saved {
+    New(Entry),
+    /// A call with the same key was saved first.
+    Existing(Entry),
+    NonceTaken,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Journal {
+    store: Store,
+    queue: Vec<u8>,
+    budget: Option<Units>,
+}
+
+impl Attempt {
+    /// The most wei that its gas can cost.
+    pub fn max_cost(&self) -> U256 {
+        U256::from(self.gas) * U256::from(self.fees.max)
+    }
+}
+
+impl Record {
+    pub fn new(call: Call, attempt: Attempt) -> Self {
+        Self { call, attempt, replaced: Vec::new(), state: State::Waiting }
+    }
+
+    pub fn replace(&mut self, attempt: Attempt) {
+        self.replaced.push(std::mem::replace(&mut self.attempt, attempt).hash);
+    }
+
+    /// Every attempt's hash, newest first.
+    pub fn hashes(&self) -> Vec<B256> {
+        [self.attempt.hash].into_iter().chain(self.replaced.iter().rev().copied()).collect()
+    }
+
+    fn json(&self) -> String {
+        serde_json::to_string(self).expect("a record has no map or fallible field")
+    }
+
+    fn is_finished(&self) -> bool {
+        matches!(self.state, State::Mined { is_final: true, .. } | State::Dropped { .. })
+    }
+
+    fn has_failed(&self) -> bool {
+        matches!(self.state, State::Mined { revert: Some(_), .. } | State::Dropped { .. })
+    }
+
+    fn cost_gwei(&self) -> i64 {
+        let wei = match &self.state {
+            State::Waiting => self.attempt.max_cost(),
+            State::Mined { receipt, .. } => receipt.fee(),
+            State::Dropped { .. } => U256::ZERO,
+        };
+        wei.div_ceil(GWEI).saturating_to()
+    }
+}
+
+impl Journal {
+    pub async fn open(
+        path: &Path,
+        instance: B256,
+        sender: Address,
+        budget: Option<Units>,
+    ) -> Result<Self, Error> {
+        let queue = [instance.as_slice(), sender.as_slice()].concat();
+        Ok(Self { store: Store::open(path, FORMAT).await?, queue, budget })
+    }
+
+    pub async fn get(&self, id: i64) -> Result<Entry, Error> {
+        let query = "SELECT id, revision, record FROM calls WHERE id = ?";
+        Ok(self.store.read(move |db| db.prepare_cached(query)?.query_row([id], entry)).await?)
+    }
+
+    pub async fn find(&self, key: Option<&str>) -> Result<Option<Entry>, Error> {
+        let Some(key) = key.map(str::to_owned) else { return Ok(None) };
+        let this = self.clone();
+        Ok(self.store.read(move |db| this.keyed(db, Some(&key))).await?)
+    }
+
+    /// The calls that are waiting, or that a reorg could undo, by nonce.
+    pub async fn unfinished(&self) -> Result<Vec<Entry>, Error> {
+        let query = "SELECT id, revision, record FROM calls WHERE queue = ? AND finished = 0 ORDER BY nonce";
+        let queue = self.queue.clone();
+        let entries = self.store.read(move |db| {
+            db.prepare_cached(query)?.query_map([queue], entry)?.collect::<Result<_, _>>()
+        });
+        Ok(entries.await?)
+    }
+
+    /// One more than the highest nonce that an unfinished call holds.
+    pub async fn next_nonce(&self) -> Result<u64, Error> {
+        let query =
+            "SELECT coalesce(max(nonce) + 1, 0) FROM calls WHERE queue = ? AND finished = 0";
+        let queue = self.queue.clone();
+        let nonce = self.store.read(move |db| db.query_row(query, [queue], |row| row.get(0)));
+        Ok(nonce.await?)
+    }
+
+    /// Saves a new call, if its key and nonce are free and the budget covers it.
+    pub async fn insert(&self, key: Option<&str>, record: Record) -> Result<Saved, Error> {
+        let (this, key) = (self.clone(), key.map(str::to_owned));
+        let job = move |db: &rusqlite::Transaction<'_>| {
+            let time = now();
+            if let Some(first) = this.keyed(db, key.as_deref())? {
+                return Ok(Ok(Saved::Existing(first)));
+            }
+            if this.is_nonce_held(db, &record, None)? {
+                return Ok(Ok(Saved::NonceTaken));
+            }
+            if let Some(refusal) = this.over_budget(db, &record, None, time)? {
+                return Ok(Err(refusal));
+            }
+            db.execute(
+                "DELETE FROM calls WHERE queue = ? AND finished = 1 AND changed_at < ?",
+                params![this.queue, time.saturating_sub(KEPT_FOR)],
+            )?;
+            db.execute(
+                "INSERT INTO calls (queue, key, nonce, finished, revision, cost_gwei, changed_at, record)
+                 VALUES (?, ?, ?, 0, 0, ?, ?, ?)",
+                params![this.queue, key, record.attempt.nonce, record.cost_gwei(), time, record.json()],
+            )?;
+            Ok(Ok(Saved::New(Entry { id: db.last_insert_rowid(), revision: 0, record })))
+        };
+        self.store.write(job).await?
+    }
+
+    /// Saves a new attempt, if its nonce is free and the budget covers it.
+    ///
+    /// `false` means that it must not be sent: another process changed the call or took the nonce.
+    pub async fn replace(&self, mut entry: Entry, attempt: Attempt) -> Result<bool, Error> {
+        let this = self.clone();
+        let moved = attempt.nonce != entry.record.attempt.nonce;
+        entry.record.replace(attempt);
+        let job = move |db: &rusqlite::Transaction<'_>| {
+            if moved && this.is_nonce_held(db, &entry.record, Some(entry.id))? {
+                return Ok(Ok(false));
+            }
+            match this.over_budget(db, &entry.record, Some(entry.id), now())? {
+                Some(refusal) => Ok(Err(refusal)),
+                None => update(db, &entry).map(Ok),
+            }
+        };
+        self.store.write(job).await?
+    }
+
+    /// Saves changed states in one commit, except where another process has changed the call since.
+    pub async fn update(&self, entries: Vec<Entry>) -> Result<(), Error> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        Ok(self
+            .store
+            .write(move |db| entries.iter().try_for_each(|e| update(db, e).map(drop)))
+            .await?)
+    }
+
+    fn keyed(&self, db: &Connection, key: Option<&str>) -> rusqlite::Result<Option<Entry>> {
+        db.prepare_cached("SELECT id, revision, record FROM calls WHERE queue = ? AND key = ?")?
+            .query_row(params![self.queue, key], entry)
+            .optional()
+    }
+
+    fn is_nonce_held(
+        &self,
+        db: &Connection,
+        record: &Record,
+        own_id: Option<i64>,
+    ) -> rusqlite::Result<bool> {
+        let query =
+            "SELECT 1 FROM calls WHERE queue = ? AND finished = 0 AND nonce = ? AND id IS NOT ?";
+        db.prepare_cached(query)?.exists(params![self.queue, record.attempt.nonce, own_id])
+    }
+
+    /// Counts every unfinished call, and those that finished within a day.
+    fn over_budget(
+        &self,
+        db: &Connection,
+        record: &Record,
+        own_id: Option<i64>,
+        time: Timestamp,
+    ) -> rusqlite::Result<Option<Error>> {
+        let Some(budget) = self.budget.map(U256::from) else { return Ok(None) };
+        let query = "SELECT coalesce(sum(cost_gwei), 0) FROM calls
+            WHERE queue = ? AND (finished = 0 OR changed_at > ?) AND id IS NOT ?";
+        let params = params![self.queue, time.saturating_sub(DAY), own_id];
+        let spent: u64 = db.prepare_cached(query)?.query_row(params, |row| row.get(0))?;
+        let left = budget.saturating_sub(U256::from(spent) * GWEI);
+        let needed = record.attempt.max_cost();
+        Ok((needed > left).then_some(Error::GasBudgetSpent { budget, left, needed }))
+    }
+}
+
+fn update(db: &Connection, entry: &Entry) -> rusqlite::Result<bool> {
+    let Entry { id, revision, record } = entry;
+    let mut statement = db.prepare_cached(
+        "UPDATE calls SET key = iif(?, NULL, key), nonce = ?, finished = ?, cost_gwei = ?,
+            changed_at = ?, record = ?, revision = revision + 1
+         WHERE id = ? AND revision = ?",
+    )?;
+    let (failed, finished) = (record.has_failed(), record.is_finished());
+    let (nonce, cost) = (record.attempt.nonce, record.cost_gwei());
+    Ok(statement.execute(params![
+        failed,
+        nonce,
+        finished,
+        cost,
+        now(),
+        record.json(),
+        id,
+        revision
+    ])? == 1)
+}
+
+fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
+    let record = serde_json::from_str(&row.get::<_, String>(2)?)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(2, Type::Text, error.into()))?;
+    Ok(Entry { id: row.get(0)?, revision: row.get(1)?, record })
+}

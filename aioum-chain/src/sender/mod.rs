@@ -1,0 +1,122 @@
+//! The one way a transaction is sent.
+
+mod driver;
+mod fees;
+mod journal;
+mod pending;
+mod queue;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use aioum_core::{Address, Signer, Units};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::pending::Pending;
+use self::{driver::Driver, journal::Journal, queue::Queue};
+use crate::{Call, Chain, Error, Receipt, keys};
+
+/// A sender's limits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SenderOptions {
+    /// The most wei per gas that is ever offered. The default is 50 gwei.
+    pub max_fee_per_gas: u128,
+    /// The most gas that one transaction may have. The default is 15 million.
+    pub max_gas: u64,
+    /// The most wei that fees may take in any 24 hours. By default there is no limit.
+    pub daily_gas_budget: Option<Units>,
+    /// How long a transaction waits for a block before its fees are raised. The default is 15 s.
+    pub bump_after: Duration,
+    /// How long [`Pending::mined`] waits. The default is 2 minutes.
+    pub timeout: Duration,
+}
+
+impl Default for SenderOptions {
+    fn default() -> Self {
+        Self {
+            max_fee_per_gas: 50_000_000_000,
+            max_gas: 15_000_000,
+            daily_gas_budget: None,
+            bump_after: Duration::from_secs(15),
+            timeout: Duration::from_secs(120),
+        }
+    }
+}
+
+/// Sends one key's transactions, and sees each through to a final block.
+///
+/// A call is simulated, signed, saved and only then broadcast, without waiting for earlier ones to
+/// be mined. From then on a background task owns it: that task raises its fees, moves it to a new
+/// nonce if another program took its own, and sends it again after a reorg. The task stops with the
+/// last clone of the sender, and the next sender on the same file carries on.
+///
+/// Dropping any future here is safe: the call is either not saved and never sent, or saved and seen
+/// through. Processes may share a key, with one file or with several, and one file may serve
+/// several keys and chains.
+#[derive(Clone, Debug)]
+pub struct Sender {
+    queue: Arc<Queue>,
+    _driver: Arc<AbortOnDropHandle<()>>,
+}
+
+impl Sender {
+    /// Opens the store at `path`, and resumes the transactions that are unfinished there.
+    pub async fn open(
+        chain: Chain,
+        signer: Arc<dyn Signer>,
+        path: &Path,
+        options: SenderOptions,
+    ) -> Result<Self, Error> {
+        let address = signer.address();
+        keys::check_for_chain(address, chain.domain().chain_id())?;
+        let journal = Journal::open(path, chain.instance(), address, options.daily_gas_budget);
+        let queue = Arc::new(Queue::new(chain, signer, address, journal.await?, options));
+        let driver = tokio::spawn(Driver::new(queue.clone()).run());
+        Ok(Self { queue, _driver: Arc::new(AbortOnDropHandle::new(driver)) })
+    }
+
+    /// The account that sends and pays.
+    pub fn address(&self) -> Address {
+        self.queue.address
+    }
+
+    /// The chain that it sends to.
+    pub fn chain(&self) -> &Chain {
+        &self.queue.chain
+    }
+
+    /// Sends a call and waits until it is mined.
+    pub async fn send(&self, call: Call) -> Result<Receipt, Error> {
+        self.submit(None, call).await?.mined().await
+    }
+
+    /// The same, unless a call with this key is under way or has succeeded: then that call's
+    /// receipt is given, whatever `call` is. Keys are kept for a week after their block is final.
+    pub async fn send_once(&self, key: &str, call: Call) -> Result<Receipt, Error> {
+        self.submit(Some(key), call).await?.mined().await
+    }
+
+    /// Simulates, saves and broadcasts a call, with a key as in [`Sender::send_once`].
+    ///
+    /// After an error nothing has been sent.
+    pub async fn submit(&self, key: Option<&str>, call: Call) -> Result<Pending, Error> {
+        Ok(Pending::new(self.clone(), self.queue.submit(key, call).await?))
+    }
+
+    /// The call with this key, if it is under way or has succeeded.
+    pub async fn find(&self, key: &str) -> Result<Option<Pending>, Error> {
+        let entry = self.queue.journal.find(Some(key)).await?;
+        Ok(entry.map(|entry| Pending::new(self.clone(), entry)))
+    }
+
+    /// Waits until every saved call is mined or has failed, as a program does before it decides
+    /// what is left to send.
+    pub async fn flush(&self) -> Result<(), Error> {
+        for entry in self.queue.journal.unfinished().await? {
+            match Pending::new(self.clone(), entry).mined().await {
+                Ok(_) | Err(Error::Reverted(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

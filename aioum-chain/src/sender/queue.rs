@@ -1,0 +1,158 @@
+//! From a call to a saved, signed transaction with the next nonce.
+
+use std::sync::Arc;
+
+use aioum_core::{
+    Address, B256, ETH, Payload, Signature, Signer, SignerError, SigningRequest, U256,
+};
+use alloy_consensus::{SignableTransaction, TxEip1559};
+use alloy_eips::Encodable2718;
+use serde_json::json;
+use tokio::sync::{Mutex, Notify, watch};
+
+use super::{
+    SenderOptions,
+    fees::{Fees, gas_limit},
+    journal::{Attempt, Entry, Journal, Record, Saved},
+};
+use crate::{At, Call, Chain, Error, system::joined, unblock};
+
+/// What callers and the background task share.
+#[derive(Debug)]
+pub(super) struct Queue {
+    pub chain: Chain,
+    pub address: Address,
+    pub journal: Journal,
+    pub options: SenderOptions,
+    /// Has the background task look at the journal now.
+    pub wake: Notify,
+    /// Changes after each of its rounds, and holds what last kept a transaction from the chain.
+    pub progress: watch::Sender<Option<String>>,
+    /// Held from choosing a nonce to broadcasting with it, so that nonces go out in order.
+    pub turn: Mutex<()>,
+    signer: Arc<dyn Signer>,
+}
+
+/// What a call that passed its simulation will offer.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Offer {
+    pub gas: u64,
+    pub fees: Fees,
+}
+
+impl Queue {
+    pub fn new(
+        chain: Chain,
+        signer: Arc<dyn Signer>,
+        address: Address,
+        journal: Journal,
+        options: SenderOptions,
+    ) -> Self {
+        let (wake, progress, turn) = Default::default();
+        Self { chain, address, journal, options, wake, progress, turn, signer }
+    }
+
+    pub async fn submit(self: &Arc<Self>, key: Option<&str>, call: Call) -> Result<Entry, Error> {
+        if let Some(first) = self.journal.find(key).await? {
+            return Ok(first);
+        }
+        let offer = self.offer(&call).await;
+        let _turn = self.turn.lock().await;
+        // A twin may have been sent meanwhile, and be the very reason that the simulation failed.
+        if let Some(first) = self.journal.find(key).await? {
+            return Ok(first);
+        }
+        let offer = offer?;
+        loop {
+            let attempt = self.sign(&call, self.next_nonce().await?, offer).await?;
+            let (this, key) = (self.clone(), key.map(str::to_owned));
+            let record = Record::new(call.clone(), attempt);
+            // In a task, so that a call whose caller has gone is never saved and then left lying.
+            let saved = tokio::spawn(async move { this.start(key.as_deref(), record).await });
+            match joined(saved).await? {
+                Saved::New(entry) | Saved::Existing(entry) => return Ok(entry),
+                Saved::NonceTaken => {}
+            }
+        }
+    }
+
+    /// Saves a call's first attempt, and then broadcasts it.
+    pub async fn start(&self, key: Option<&str>, record: Record) -> Result<Saved, Error> {
+        let saved = self.journal.insert(key, record).await?;
+        if let Saved::New(Entry { record: Record { call, attempt, .. }, .. }) = &saved {
+            tracing::debug!(hash = %attempt.hash, nonce = attempt.nonce, "{}", call.summary);
+            self.broadcast(attempt).await;
+            self.wake.notify_one();
+        }
+        Ok(saved)
+    }
+
+    /// Simulates a call, and checks that the account can pay for it.
+    pub async fn offer(&self, call: &Call) -> Result<Offer, Error> {
+        let (estimate, fees, balance) = tokio::join!(
+            self.chain.estimate_gas(self.address, call),
+            Fees::current(&self.chain, self.options.max_fee_per_gas),
+            self.chain.balance(ETH, self.address),
+        );
+        let balance = U256::from(balance?);
+        let afford = |needed| match needed <= balance {
+            true => Ok(()),
+            false => Err(Error::InsufficientFunds { account: self.address, balance, needed }),
+        };
+        // First, because providers each have their own words for a value that is not there.
+        afford(call.value)?;
+        let (gas, fees) = (gas_limit(estimate?, self.options.max_gas)?, fees?);
+        afford(call.value + U256::from(gas) * U256::from(fees.max))?;
+        Ok(Offer { gas, fees })
+    }
+
+    /// The first nonce that neither the chain nor the journal knows to be used.
+    pub async fn next_nonce(&self) -> Result<u64, Error> {
+        // The journal first: a call that leaves it meanwhile is in the chain's count by then.
+        let saved = self.journal.next_nonce().await?;
+        Ok(self.chain.nonce(self.address, At::Pending).await?.max(saved))
+    }
+
+    pub async fn sign(&self, call: &Call, nonce: u64, offer: Offer) -> Result<Attempt, Error> {
+        let Offer { gas, fees } = offer;
+        let transaction = TxEip1559 {
+            chain_id: self.chain.domain().chain_id(),
+            nonce,
+            gas_limit: gas,
+            max_fee_per_gas: fees.max,
+            max_priority_fee_per_gas: fees.tip,
+            to: call.to.into(),
+            value: call.value,
+            input: call.data.clone(),
+            access_list: Default::default(),
+        };
+        let digest = transaction.signature_hash();
+        let payload = Payload::Transaction(transaction.encoded_for_signing().into());
+        let request = SigningRequest { digest, summary: call.summary.clone(), payload };
+        let signer = self.signer.clone();
+        let signature = unblock(move || signer.sign(&request)).await?;
+        let signed = transaction.into_signed(self.verified(&signature, &digest)?.into());
+        Ok(Attempt { hash: *signed.hash(), raw: signed.encoded_2718().into(), nonce, gas, fees })
+    }
+
+    /// No answer proves that a transaction is in or out, so the chain alone decides that.
+    pub async fn broadcast(&self, attempt: &Attempt) {
+        let params = json!([attempt.raw]);
+        let sent = self.chain.rpc().request_once::<B256>("eth_sendRawTransaction", &params).await;
+        if let Err(error) = sent {
+            tracing::debug!(hash = %attempt.hash, %error, "a broadcast was not accepted");
+            self.progress.send_replace(Some(error.to_string()));
+        }
+    }
+
+    /// A transaction signed by another key would hold its nonce in the journal for ever.
+    fn verified(&self, signature: &[u8], digest: &B256) -> Result<Signature, SignerError> {
+        let unusable =
+            |error| SignerError(format!("a transaction needs a key's signature: {error}"));
+        let signature = Signature::from_slice(signature).map_err(unusable)?;
+        match signature.recover(digest).map_err(unusable)?.address() {
+            actual if actual == self.address => Ok(signature),
+            actual => Err(SignerError(format!("{actual} signed in place of {}", self.address))),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! What the core leaves to its host: a folder, a clock, randomness and threads.
+
+use std::{
+    env, fs, io, panic,
+    path::{Path, PathBuf},
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use aioum_core::Timestamp;
+use tokio::task::{self, JoinHandle};
+
+/// There is nowhere to keep state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("this user has no home folder; set AIOUM_HOME to the folder for AIOUM's state")]
+pub struct NoHome;
+
+/// The folder for all state: `AIOUM_HOME`, or `.aioum` in the user's home. It may not exist yet.
+pub fn home() -> Result<PathBuf, NoHome> {
+    match env::var_os("AIOUM_HOME").filter(|folder| !folder.is_empty()) {
+        Some(folder) => Ok(folder.into()),
+        None => env::home_dir().map(|home| home.join(".aioum")).ok_or(NoHome),
+    }
+}
+
+/// Creates a folder and its missing parents, for their owner alone.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+/// This machine's time. Deadlines on chain go by [`Block::timestamp`](crate::Block::timestamp).
+pub fn now() -> Timestamp {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+}
+
+/// Secure random bytes.
+///
+/// # Panics
+/// If the operating system has no random source, since nothing can then be signed safely.
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system gives random bytes");
+    bytes
+}
+
+/// Runs blocking work off the async threads. Once polled, it finishes even if this is dropped.
+pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    joined(task::spawn_blocking(work)).await
+}
+
+/// A task's result, as if its work had run here.
+pub(crate) async fn joined<T>(task: JoinHandle<T>) -> T {
+    match task.await.map_err(|error| error.try_into_panic()) {
+        Ok(value) => value,
+        Err(Ok(payload)) => panic::resume_unwind(payload),
+        // The runtime is shutting down, and is about to drop the calling task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
