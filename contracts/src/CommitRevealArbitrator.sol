@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-pragma solidity ^0.8.28;
+pragma solidity 0.8.39;
 
 import {Time} from "@openzeppelin/contracts/utils/types/Time.sol";
 import {Case, StakedJury} from "./arbitration/StakedJury.sol";

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-pragma solidity ^0.8.28;
+pragma solidity 0.8.39;
 
 import {IERC20Metadata} from "@openzeppelin/contracts/token/ERC20/extensions/IERC20Metadata.sol";
 import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
@@ -191,12 +191,16 @@ contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
 
     function _close(uint256 disputeId, Dispute storage dispute, DisputeStatus outcome) private {
         dispute.status = outcome;
-        _openAgainst[dispute.operator].remove(disputeId.toUint128());
         uint256 toClient = _releaseJuryFee(disputeId, dispute.juryFee);
         bool rejected = outcome == DisputeStatus.Rejected;
 
-        if (dispute.frozeEscrow) dispute.refund = payment.resolveDispute(dispute.sessionId, !rejected).toUint128();
+        // The escrow ends a freeze by itself if nobody closes the dispute for months.
+        if (dispute.frozeEscrow && payment.getSession(dispute.sessionId).status == Status.Disputed) {
+            dispute.refund = payment.resolveDispute(dispute.sessionId, !rejected).toUint128();
+        }
         if (outcome == DisputeStatus.Upheld) _punish(dispute);
+        // Only now may stake leave: a refund in ETH runs the client's code, which could have withdrawn before the slash.
+        _openAgainst[dispute.operator].remove(disputeId.toUint128());
         emit DisputeResolved(
             disputeId, dispute.sessionId, dispute.operator, outcome, dispute.refund, dispute.slashed, dispute.reward
         );

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-pragma solidity ^0.8.28;
+pragma solidity 0.8.39;
 
 /// @notice One operator's open disputes in the order they were raised. Every operation costs the same at any length.
 /// @dev A ring through the id zero, which no dispute has.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-pragma solidity ^0.8.28;
+pragma solidity 0.8.39;
 
 /// @param minJurorStake The own stake that a juror needs.
 /// @param minQuorum The least stake that must vote.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-pragma solidity ^0.8.28;
+pragma solidity 0.8.39;
 
 /// @notice Converts between stake and shares of a pool. Every rounding favours those who stay in the pool.
 /// @dev A pool starts at one share per unit and only ever loses value, so `totalAssets <= totalShares`, and nobody can
@@ -19,7 +19,8 @@ library ShareMath {
 
     /// @notice The shares that an exit costs. The pool must hold assets.
     function toSharesUp(uint256 assets, uint256 totalAssets, uint256 totalShares) internal pure returns (uint256) {
-        return (assets * totalShares + totalAssets - 1) / totalAssets;
+        uint256 product = assets * totalShares;
+        return product / totalAssets + (product % totalAssets == 0 ? 0 : 1);
     }
 
     /// @notice What `part` out of `whole` is entitled to of `amount`: the worth of shares, or a holder's part of a slash.

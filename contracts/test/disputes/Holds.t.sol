@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+pragma solidity 0.8.39;
+
+import {vm} from "../../script/Vm.sol";
+import {ETH, SessionTerms} from "../../src/interfaces/IPaymentManager.sol";
+import {StakingUnbonding} from "../../src/staking/StakingUnbonding.sol";
+import {StakingManager} from "../../src/StakingManager.sol";
+import {TrustFixture} from "../base/TrustFixture.sol";
+
+/// @notice A client that is also a delegator, and tries to take its stake out while it is being refunded.
+contract Runner {
+    StakingManager private immutable STAKING;
+
+    constructor(StakingManager staking) {
+        STAKING = staking;
+    }
+
+    receive() external payable {
+        // The first exit of the test.
+        try STAKING.withdraw(1) {} catch {}
+    }
+}
+
+/// @notice Which disputes keep unbonded stake from being withdrawn.
+contract HoldsTest is TrustFixture {
+    function test_aDisputeRaisedBeforeMaturityHoldsTheExitForItsSlash() external {
+        uint256 exit = unbondAs(operator, 2_000e18);
+        skip(7 days - 1);
+        uint256 id = raise(open());
+        vote(id, true);
+        expectError(StakingUnbonding.HeldByDispute.selector, abi.encode(exit, operator));
+        withdrawAs(operator, exit);
+
+        jury.finalize(id);
+        vm.assertEq(withdrawAs(operator, exit), 1_800e18);
+    }
+
+    function test_aLaterDisputeHoldsNothing() external {
+        uint256 exit = unbondAs(operator, 2_000e18);
+        skip(7 days);
+        raise(open());
+        vm.assertEq(withdrawAs(operator, exit), 2_000e18);
+    }
+
+    function testFuzz_anExitWaitsForExactlyTheEarlierDisputes(uint256 order) external {
+        uint256 exit = unbondAs(operator, 2_000e18);
+        skip(7 days - 3);
+        uint256[5] memory ids;
+        for (uint256 i = 0; i < ids.length; ++i) {
+            ids[i] = raise(open());
+            skip(1);
+        }
+        skip(3 days);
+
+        uint256 earlier = 3;
+        for (uint256 left = ids.length; left != 0; --left) {
+            uint256 pick = order % left;
+            order /= left;
+            disputes.resolveStale(ids[pick]);
+            if (ids[pick] <= 3) --earlier;
+            ids[pick] = ids[left - 1];
+            vm.assertTrue(staking.getUnbonding(exit).heldByDispute == (earlier != 0));
+        }
+    }
+
+    function test_stakeCannotLeaveBetweenTheRefundAndTheSlash() external {
+        address runner = address(new Runner(staking));
+        delegateAs(runner, operator, 8_000e18);
+        uint256 exit = unbondAs(runner, 8_000e18);
+        fund(runner);
+        vm.prank(runner);
+        usdc.approve(address(disputes), 12e6);
+        skip(6 days);
+        SessionTerms memory terms = newTerms(ETH, 1 ether);
+        (terms.client, terms.sessionKey) = (runner, stranger);
+
+        judge(raise(open(terms)), true);
+        vm.assertEq(withdrawAs(runner, exit), 7_200e18);
+    }
+}
