@@ -82,6 +82,7 @@ interface Vm {
     function prank(address sender) external;
     function startPrank(address sender) external;
     function stopPrank() external;
+    function pauseGasMetering() external;
 
     // Expectations.
     function assume(bool condition) external pure;
