@@ -20,6 +20,11 @@ abstract contract Test {
         return abi.encodePacked(r, s, v);
     }
 
+    /// @notice Expects the next call to revert with this error and these ABI-encoded arguments.
+    function expectError(bytes4 selector, bytes memory arguments) internal {
+        vm.expectRevert(bytes.concat(selector, arguments));
+    }
+
     function skip(uint256 duration) internal {
         vm.warp(vm.getBlockTimestamp() + duration);
     }
