@@ -1,0 +1,101 @@
+//! Whose key signs. No option takes a key or a password, since other users can read a command line.
+
+use std::{
+    env, fs,
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+};
+
+use aioum_chain::{Network, keys};
+use aioum_core::LocalSigner;
+
+use crate::{Failure, Kind, Result};
+
+const KEY_VARIABLE: &str = "AIOUM_PRIVATE_KEY";
+const PASSWORD_VARIABLE: &str = "AIOUM_PASSWORD";
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Key (or set AIOUM_PRIVATE_KEY)")]
+pub struct KeyArgs {
+    /// An encrypted JSON keystore, as Foundry and geth write
+    #[arg(long, global = true, value_name = "FILE")]
+    keystore: Option<PathBuf>,
+    /// A keystore in ~/.foundry/keystores, by the name given to `cast wallet import`
+    #[arg(long, global = true, value_name = "NAME")]
+    account: Option<String>,
+    /// A file with the keystore's password [default: AIOUM_PASSWORD, or a prompt]
+    #[arg(long, global = true, value_name = "FILE")]
+    password_file: Option<PathBuf>,
+    /// One of the devnet's funded accounts, from 0 to 21
+    #[arg(long, global = true, value_name = "INDEX")]
+    devnet_account: Option<usize>,
+}
+
+impl KeyArgs {
+    /// The key that an option or the environment gives, or else on the devnet that account.
+    pub fn signer(&self, network: &Network, devnet_account: usize) -> Result<LocalSigner> {
+        match self.given(network)? {
+            Some(key) => Ok(key),
+            None if network.is_devnet() => Ok(keys::devnet(devnet_account)?),
+            None => Err(Failure::usage(format!(
+                "this needs a key on {network}; give --keystore or --account, or set {KEY_VARIABLE}"
+            ))),
+        }
+    }
+
+    /// The key that an option gives, or else the environment.
+    pub fn given(&self, network: &Network) -> Result<Option<LocalSigner>> {
+        let key = match (&self.keystore, &self.account, self.devnet_account) {
+            (None, None, None) => keys::from_env(KEY_VARIABLE)?,
+            (Some(path), None, None) => Some(self.unlock(path)?),
+            (None, Some(name), None) => Some(self.unlock(&foundry_keystore(name)?)?),
+            (None, None, Some(index)) => Some(keys::devnet(index).map_err(Failure::usage)?),
+            _ => {
+                return Err(Failure::usage(
+                    "give only one of --keystore, --account and --devnet-account",
+                ));
+            }
+        };
+        if let Some(key) = &key {
+            keys::check_for_chain(key.address(), network.chain_id())?;
+        }
+        Ok(key)
+    }
+
+    fn unlock(&self, path: &Path) -> Result<LocalSigner> {
+        // Nobody should type a password only to learn that the file is missing.
+        let password = if path.is_file() { self.password(path)? } else { String::new() };
+        Ok(keys::from_keystore(path, &password)?)
+    }
+
+    fn password(&self, keystore: &Path) -> Result<String> {
+        if let Some(path) = &self.password_file {
+            // The path is left out, in case it is the password itself.
+            let text = fs::read_to_string(path).map_err(|error| {
+                Failure::new(Kind::Failed, format!("cannot read the password file: {error}"))
+            })?;
+            // Foundry drops the space at the end too.
+            Ok(text.trim_start_matches('\u{feff}').trim_end().to_owned())
+        } else if let Ok(password) = env::var(PASSWORD_VARIABLE) {
+            Ok(password)
+        } else if io::stdin().is_terminal() {
+            Ok(rpassword::prompt_password(format!("Password of {}: ", keystore.display()))?)
+        } else {
+            Err(Failure::usage(format!(
+                "the keystore needs a password; give --password-file, or set {PASSWORD_VARIABLE}"
+            )))
+        }
+    }
+}
+
+fn foundry_keystore(name: &str) -> Result<PathBuf> {
+    let folder = env::home_dir().unwrap_or_default().join(".foundry").join("keystores");
+    let path = folder.join(name.trim());
+    // The name is left out, in case it is a key.
+    path.is_file().then_some(path).ok_or_else(|| {
+        let folder = folder.display();
+        Failure::usage(format!(
+            "{folder} has no such account; `cast wallet list` shows their names"
+        ))
+    })
+}

@@ -1,0 +1,6 @@
+//! Arguments that several commands share.
+
+mod key;
+mod network;
+
+pub use self::{key::KeyArgs, network::NetworkArgs};

@@ -1,0 +1,33 @@
+//! What every command is given.
+
+use std::path::PathBuf;
+
+use aioum_chain::{Chain, Network};
+
+use crate::{Result, args::NetworkArgs, output::Output};
+
+/// The shared arguments. Nothing is read or connected until a command asks.
+#[derive(Debug)]
+pub struct Context {
+    pub network_args: NetworkArgs,
+    pub out: Output,
+}
+
+impl Context {
+    pub fn new(network_args: NetworkArgs, out: Output) -> Self {
+        Self { network_args, out }
+    }
+
+    /// The folder for all state.
+    pub fn home(&self) -> Result<PathBuf> {
+        Ok(aioum_chain::home()?)
+    }
+
+    pub fn network(&self) -> Result<Network> {
+        Ok(Network::resolve(self.network_args.name(), &self.network_args.options())?)
+    }
+
+    pub async fn chain(&self) -> Result<Chain> {
+        Ok(Chain::connect(self.network()?).await?)
+    }
+}

@@ -1,0 +1,72 @@
+//! Why a command failed, as one sentence and an exit code.
+
+use std::{any::Any, error::Error, fmt::Display};
+
+use aioum_chain::keys;
+use serde::Serialize;
+
+pub type Result<T = ()> = std::result::Result<T, Failure>;
+
+/// What a script needs to know about a failure. The number is the exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Kind {
+    Failed = 1,
+    /// The command line is wrong.
+    Usage = 2,
+    /// A contract, a node or a limit said no.
+    Refused = 3,
+    /// Something was sent, and may still take effect.
+    OutcomeUnknown = 4,
+    /// The preview was not confirmed.
+    NotConfirmed = 5,
+    Interrupted = 130,
+}
+
+/// Any error converts to this with `?`.
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    pub kind: Kind,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: Kind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub fn usage(message: impl Display) -> Self {
+        Self::new(Kind::Usage, message)
+    }
+
+    /// The parser's complaint and its tips on one line, without a key that was typed by mistake.
+    pub fn from_clap(error: &clap::Error) -> Self {
+        let text = error.render().to_string();
+        let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+        let said =
+            paragraphs.take_while(|p| !p.starts_with("Usage:") && !p.starts_with("For more"));
+        let lines = said.map(|p| p.split_whitespace().collect::<Vec<_>>().join(" "));
+        let line = lines.chain(["see --help".into()]).collect::<Vec<_>>().join("; ");
+        let words = line.split(|letter: char| !letter.is_ascii_alphanumeric());
+        let keys = words.filter(|word| keys::from_hex(word).is_ok());
+        Self::usage(keys.fold(line.clone(), |line, key| line.replace(key, "***")))
+    }
+}
+
+impl<E: Error + 'static> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::new(kind_of(&error), error)
+    }
+}
+
+fn kind_of(error: &dyn Any) -> Kind {
+    error.downcast_ref().map_or(Kind::Failed, kind_on_chain)
+}
+
+fn kind_on_chain(error: &aioum_chain::Error) -> Kind {
+    match error {
+        aioum_chain::Error::Reverted(_) => Kind::Refused,
+        aioum_chain::Error::Unconfirmed { .. } => Kind::OutcomeUnknown,
+        _ => Kind::Failed,
+    }
+}
