@@ -1,4 +1,23 @@
 //! The AIOUM payment protocol, with no IO, clock, randomness or async of its own.
+//!
+//! A payer escrows once and signs a [`Voucher`] per call. [`Payer`] decides what to sign,
+//! [`node::Ledger`] decides what to run and bill, and [`wire`] has the bytes between them. The host
+//! brings the network, the store, the time and random bytes. `aioum-client` and `aioum-node` are
+//! such hosts.
+//!
+//! ```
+//! use aioum_core::{Address, LocalSigner, SessionId, U256, recover_voucher_signer, sign_voucher};
+//!
+//! let key = LocalSigner::from_slice(&[7; 32])?;
+//! let (chain, manager, session) = (31337, Address::repeat_byte(1), SessionId(U256::from(1)));
+//! let amount = U256::from(aioum_core::parse_amount("3 USDC")?.units);
+//!
+//! let signature = sign_voucher(&key, chain, manager, session, amount).to_bytes();
+//! assert_eq!(recover_voucher_signer(chain, manager, session, amount, &signature)?, key.address());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Signatures come from libsecp256k1. For pure Rust, turn the default features off and `k256` on.
 
 mod abi;
 mod amount;
@@ -15,6 +34,7 @@ mod payer;
 mod rating;
 mod receipt;
 pub mod relay;
+pub mod router;
 mod session;
 mod signature;
 mod signer;

@@ -1,0 +1,110 @@
+//! Chooses among the nodes that offer the same thing.
+
+use alloy_primitives::Address;
+
+use crate::Units;
+
+/// An offer is an outlier above this many percent of the average price.
+const OUTLIER_PERCENT: u8 = 120;
+
+/// One node's offer. All the candidates of one choice are priced in one asset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Candidate {
+    /// Who sells.
+    pub operator: Address,
+    /// The price of a call.
+    pub price: Units,
+    /// Own and delegated stake.
+    pub stake: Units,
+    /// From 0 to 100.
+    pub reputation: u8,
+    /// The operator's open sessions.
+    pub active_sessions: u64,
+    /// The most that its stake allows.
+    pub max_concurrent: u64,
+}
+
+/// The caller's limits on a choice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Router {
+    /// No dearer offer is taken, even from a pinned operator.
+    pub max_price: Option<Units>,
+    /// Only this operator is taken, whatever its weight or the others' prices.
+    pub pin: Option<Address>,
+}
+
+/// Why no offer can be taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says what its variant means")]
+pub enum NoRoute {
+    #[error("no node with stake and room for a session offers it")]
+    NoNode,
+    #[error("the pinned operator {0} does not offer it, or has no room for a session")]
+    PinnedAbsent(Address),
+    #[error("the cheapest offer is {cheapest} base units a call, and the cap is {cap}")]
+    TooDear { cheapest: Units, cap: Units },
+}
+
+impl Router {
+    /// Draws a candidate with the odds of [`Router::odds`], and gives its index.
+    ///
+    /// `random` is uniform over all of `u32`. To move on, draw again without that candidate, but
+    /// only once its call is known not to be billed.
+    pub fn choose(&self, candidates: &[Candidate], random: u32) -> Result<usize, NoRoute> {
+        let mut point = f64::from(random) / (f64::from(u32::MAX) + 1.0);
+        let mut chosen = Err(NoRoute::NoNode);
+        for (index, odds) in self.odds(candidates)?.into_iter().enumerate() {
+            if odds > 0.0 && point >= 0.0 {
+                chosen = Ok(index);
+            }
+            point -= odds;
+        }
+        chosen
+    }
+
+    /// Each candidate's chance of being drawn.
+    ///
+    /// Full nodes, offers above the cap and offers above 120% of the average price have none.
+    /// The rest weigh `stake × reputation² × headroom × (cheapest / price)²`. Stake counts in
+    /// proportion, so an operator gains nothing by splitting it, or by listing twice.
+    pub fn odds(&self, candidates: &[Candidate]) -> Result<Vec<f64>, NoRoute> {
+        let mut eligible: Vec<_> = candidates.iter().enumerate().collect();
+        eligible.retain(|(_, candidate)| {
+            candidate.stake > 0
+                && candidate.active_sessions < candidate.max_concurrent
+                && self.pin.is_none_or(|pin| pin == candidate.operator)
+        });
+        // Only an operator's cheapest offer counts.
+        eligible.sort_by_key(|(_, candidate)| (candidate.operator, candidate.price));
+        eligible.dedup_by_key(|(_, candidate)| candidate.operator);
+
+        let cheapest = eligible.iter().map(|(_, candidate)| candidate.price).min();
+        let cheapest = cheapest.ok_or(self.pin.map_or(NoRoute::NoNode, NoRoute::PinnedAbsent))?;
+        let cap = self.max_price.unwrap_or(Units::MAX);
+        if cheapest > cap {
+            return Err(NoRoute::TooDear { cheapest, cap });
+        }
+        eligible.retain(|(_, candidate)| candidate.price <= cap);
+
+        let total: f64 = eligible.iter().map(|(_, candidate)| candidate.price as f64).sum();
+        let count = eligible.len() as f64;
+        let mut odds = vec![0.0; candidates.len()];
+        for (index, candidate) in eligible {
+            if candidate.price as f64 * count * 100.0 <= total * f64::from(OUTLIER_PERCENT) {
+                odds[index] = candidate.weight(cheapest);
+            }
+        }
+        let sum: f64 = odds.iter().sum();
+        Ok(odds.into_iter().map(|weight| weight / sum).collect())
+    }
+}
+
+impl Candidate {
+    fn weight(&self, cheapest: Units) -> f64 {
+        // Never zero, so that a badly rated node is still taken when it is the only one.
+        let reputation = f64::from(self.reputation.clamp(1, 100));
+        let headroom = 1.0 - self.active_sessions as f64 / self.max_concurrent as f64;
+        let cheapness = cheapest.max(1) as f64 / self.price.max(1) as f64;
+        self.stake as f64 * reputation.powi(2) * headroom.max(f64::EPSILON) * cheapness.powi(2)
+    }
+}

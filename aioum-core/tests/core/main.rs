@@ -1,0 +1,10 @@
+//! The core, one behaviour at a time. `tests/model` runs it under faults.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod ledger;
+mod pair;
+mod payer;
+mod properties;
+mod router;
+mod vectors;
+mod wire;

@@ -1,0 +1,66 @@
+//! Seeded properties.
+
+use aioum_core::*;
+use fastrand::Rng;
+
+use crate::pair::*;
+
+/// Amounts of every size, not only huge ones.
+fn units(rng: &mut Rng) -> Units {
+    rng.u128(..) >> rng.u32(0..128)
+}
+
+#[test]
+fn an_amount_reads_back_as_it_printed() {
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..5000 {
+        let amount = Asset::ALL[rng.usize(..3)].amount(units(&mut rng));
+        assert_eq!(parse_amount(&amount.to_string()), Ok(amount));
+    }
+}
+
+#[test]
+fn a_split_agrees_with_wide_arithmetic() {
+    let mut rng = Rng::with_seed(2);
+    for _ in 0..5000 {
+        let (gross, fee) = (units(&mut rng), rng.u16(..=10_000));
+        let share = rng.u16(..=10_000 - fee);
+        let wide = |bps| (U256::from(gross) * U256::from(bps) / U256::from(10_000)).to::<Units>();
+        let Split { treasury, stakers, operator } = split(gross, fee, share).unwrap();
+        assert_eq!((treasury, stakers), (wide(fee), wide(share)));
+        assert_eq!(treasury + stakers + operator, gross);
+    }
+    assert_eq!(split(1, 10_000, 1), Err(SharesTooLarge(10_001)));
+}
+
+#[test]
+fn every_receipt_of_a_batch_verifies_and_no_altered_one_does() {
+    let mut pair = Pair::new(true);
+    let payment = pair.issue(1);
+    let first = pair.serve(&payment, 1, Outcome::Ok).receipt;
+    for size in 0..=17 {
+        let receipts: Vec<_> = (0..size).map(|n| Receipt { call: call(n), ..first }).collect();
+        let batch = SignedReceipt::sign_batch(&key(2), &domain(), &receipts);
+        assert_eq!(batch.len(), receipts.len());
+        for mut signed in batch {
+            assert_eq!(signed.signer(&domain()), Ok(key(2).address()));
+            signed.receipt.outcome = Outcome::Failed;
+            assert_ne!(signed.signer(&domain()), Ok(key(2).address()));
+        }
+    }
+}
+
+#[test]
+fn a_challenge_keeps_any_network_name_inside_its_quotes() {
+    let mut rng = Rng::with_seed(3);
+    let alphabet: Vec<char> = "a:=,\"\\\r\n é".chars().collect();
+    for _ in 0..2000 {
+        let name: String = (0..8).map(|_| alphabet[rng.usize(..alphabet.len())]).collect();
+        let (asset, pay_to, amount) = (ETH, PERMIT2, units(&mut rng));
+        let header =
+            wire::Challenge { network: format!("n{name}"), asset, amount, pay_to }.to_string();
+        assert!(header.bytes().all(|byte| matches!(byte, b' '..=b'~')), "{header}");
+        let read = parse_challenge(&header).unwrap();
+        assert_eq!((read.asset, read.amount, read.pay_to), (asset, amount, pay_to));
+    }
+}
