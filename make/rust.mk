@@ -1,0 +1,39 @@
+LINT += rust-lint core-is-pure
+TEST += rust-test
+SOAK += soak-model fuzz
+
+MODEL_SCHEDULES ?= 2000000
+FUZZ_SECONDS ?= 60
+
+.PHONY: rust-lint core-is-pure rust-test soak-model fuzz
+
+rust-lint:
+	cargo fmt --all --check
+	rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+# Every crate that the core links is listed, so a new one has to be looked at: none may do IO, read
+# a clock, draw randomness or be async.
+core-is-pure:
+	cargo tree --locked -p aioum-core -e normal,no-proc-macro --target x86_64-unknown-linux-gnu \
+		--prefix none --format '{p}' | cut -d' ' -f1 | LC_ALL=C sort -u | diff aioum-core/dependencies.txt -
+	! grep -rnE 'std::(env|fs|io|net|process|thread|time)|\basync fn|\bHash(Map|Set)\b' aioum-core/src
+
+rust-test: contracts-tools
+	cargo test --locked --workspace -- --nocapture
+	cargo test --locked -p aioum-core --no-default-features --features k256 --test core vectors::
+
+soak-model:
+	AIOUM_MODEL_SCHEDULES=$(MODEL_SCHEDULES) \
+		cargo test --locked --release -p aioum-core --test model -- --nocapture
+
+$(BUILD)/bin/cargo-fuzz:
+	cargo install --locked --debug --root $(BUILD) --target-dir target cargo-fuzz@0.13.2
+
+# The parsers are safe Rust, so they need no sanitizer and therefore no nightly compiler.
+fuzz: $(BUILD)/bin/cargo-fuzz
+	for target in $$(cargo fuzz list); do \
+		mkdir -p $(BUILD)/fuzz/$$target; \
+		cargo fuzz run --sanitizer none --target-dir target $$target $(BUILD)/fuzz/$$target -- \
+			-dict=fuzz/tokens.dict -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1; \
+	done
