@@ -17,8 +17,11 @@ $(ASSURE_VENV)/installed: contracts/tools/assurance-requirements.txt
 	$(ASSURE_VENV)/bin/pip install --quiet --disable-pip-version-check --no-compile --requirement $<
 	touch $@
 
+# Built here, since slither would run `forge clean` first.
 contracts-slither: contracts-tools $(ASSURE_VENV)/installed
-	$(call assure_in,slither) slither . --foundry-out-directory out-slither --filter-paths node_modules \
+	rm -rf contracts/out-slither contracts/cache-slither
+	$(call assure_in,slither) forge build --build-info src
+	$(call assure_in,slither) slither . --ignore-compile --foundry-out-directory out-slither --filter-paths node_modules \
 		--exclude-optimization --exclude-informational --exclude-low --fail-medium
 
 # Every panic counts as a counterexample, and so does a query that the solver gives up on.

@@ -34,7 +34,6 @@ contract AIOUMToken is ERC20Burnable, ERC20Capped, ERC20Permit, ERC20Votes, Owna
         return Time.timestamp();
     }
 
-    // forge-lint: disable-next-line(mixed-case-function)
     function CLOCK_MODE() public pure override returns (string memory) {
         return "mode=timestamp";
     }

@@ -23,6 +23,14 @@ contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
     using SafeCast for uint256;
     using SafeERC20 for IERC20;
 
+    /// @dev What a dispute's slash is worked out from, as it was when the dispute was raised.
+    struct SlashBasis {
+        uint96 minimum;
+        uint16 bps;
+        uint96 stake;
+        uint256 withdrawn;
+    }
+
     uint256 public constant MAX_URI_BYTES = 2048;
     /// @notice How long a ready verdict holds off `resolveStale`. It ends, so that a broken arbitrator locks nothing.
     uint256 public constant VERDICT_GRACE = 30 days;
@@ -38,6 +46,7 @@ contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
     mapping(uint256 sessionId => uint256 disputeId) public disputeOfSession;
 
     mapping(uint256 disputeId => Dispute) private _disputes;
+    mapping(uint256 disputeId => SlashBasis) private _slashBases;
     mapping(address operator => OpenDisputes.List) private _openAgainst;
 
     event DisputeRaised(
@@ -109,7 +118,7 @@ contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
         dispute.status = DisputeStatus.Open;
         dispute.frozeEscrow = session.status == Status.Open;
         dispute.evidenceURI = evidenceURI;
-        _fixTerms(dispute);
+        _fixTerms(disputeId, dispute);
         emit DisputeRaised(disputeId, sessionId, session.operator, msg.sender, evidenceURI);
 
         if (dispute.frozeEscrow) payment.markDisputed(sessionId);
@@ -175,10 +184,15 @@ contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
         return oldest != 0 && _disputes[oldest].raisedAt < timestamp;
     }
 
-    function _fixTerms(Dispute storage dispute) private {
+    function _fixTerms(uint256 disputeId, Dispute storage dispute) private {
         DisputeParams memory terms = _params;
-        uint256 proRata = staking.slashableStakeOf(dispute.operator) * terms.slashBps / BPS;
-        dispute.slashAmount = Math.max(terms.slashAmount, proRata).toUint128();
+        _slashBases[disputeId] = SlashBasis({
+            minimum: terms.slashAmount,
+            bps: terms.slashBps,
+            stake: staking.slashableStakeOf(dispute.operator).toUint96(),
+            withdrawn: staking.withdrawnFrom(dispute.operator)
+        });
+        dispute.slashAmount = _slashDue(disputeId).toUint128();
         dispute.raisedAt = Time.timestamp();
         dispute.staleAt = Time.timestamp() + terms.disputeTimeout;
         dispute.arbitrator = arbitrator;
@@ -198,7 +212,7 @@ contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
         if (dispute.frozeEscrow && payment.getSession(dispute.sessionId).status == Status.Disputed) {
             dispute.refund = payment.resolveDispute(dispute.sessionId, !rejected).toUint128();
         }
-        if (outcome == DisputeStatus.Upheld) _punish(dispute);
+        if (outcome == DisputeStatus.Upheld) _punish(dispute, _slashDue(disputeId));
         // Only now may stake leave: a refund in ETH runs the client's code, which could have withdrawn before the slash.
         _openAgainst[dispute.operator].remove(disputeId.toUint128());
         emit DisputeResolved(
@@ -210,8 +224,8 @@ contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
         _pay(dispute.client, toClient);
     }
 
-    function _punish(Dispute storage dispute) private {
-        (uint256 slashed, uint256 ownPart) = staking.slash(dispute.operator, dispute.slashAmount, address(this));
+    function _punish(Dispute storage dispute, uint256 due) private {
+        (uint256 slashed, uint256 ownPart) = staking.slash(dispute.operator, due, address(this));
         uint256 reward = dispute.refund == 0 ? slashed : slashed * dispute.challengerRewardBps / BPS;
         // An operator that disputes itself must not gain from what its delegators lose.
         reward = Math.min(reward, ownPart);
@@ -222,6 +236,13 @@ contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
         IERC20 zai = staking.token();
         zai.safeTransfer(dispute.client, reward);
         zai.safeTransfer(treasury, slashed - reward);
+    }
+
+    /// @dev An exit that matured before the dispute may leave during it. Those who stay do not pay its part.
+    function _slashDue(uint256 disputeId) private view returns (uint256) {
+        SlashBasis storage basis = _slashBases[disputeId];
+        uint256 left = staking.withdrawnFrom(_disputes[disputeId].operator) - basis.withdrawn;
+        return Math.max(basis.minimum, Math.saturatingSub(basis.stake, left) * basis.bps / BPS);
     }
 
     function _disputableSession(uint256 sessionId) private view returns (Session memory session) {

@@ -3,12 +3,9 @@ pragma solidity 0.8.39;
 
 import {ERC721} from "@openzeppelin/contracts/token/ERC721/ERC721.sol";
 import {ERC721URIStorage} from "@openzeppelin/contracts/token/ERC721/extensions/ERC721URIStorage.sol";
-import {ECDSA} from "@openzeppelin/contracts/utils/cryptography/ECDSA.sol";
 import {EIP712} from "@openzeppelin/contracts/utils/cryptography/EIP712.sol";
-import {SignatureChecker} from "@openzeppelin/contracts/utils/cryptography/SignatureChecker.sol";
-
-// The standard fixes these names.
-// forge-lint: disable-start(mixed-case-function, mixed-case-variable)
+import {Time} from "@openzeppelin/contracts/utils/types/Time.sol";
+import {Signatures} from "./libraries/Signatures.sol";
 
 /// @notice The identity registry of ERC-8004: each agent is an ERC-721 token whose URI is its registration file.
 /// @dev It has no owner, and no other contract of the protocol depends on it.
@@ -86,13 +83,12 @@ contract IdentityRegistry is ERC721URIStorage, EIP712 {
         external
         onlyAuthorized(agentId)
     {
-        uint256 latest = block.timestamp + MAX_DEADLINE_DELAY;
-        require(
-            deadline >= block.timestamp && deadline <= latest, DeadlineOutOfRange(deadline, block.timestamp, latest)
-        );
+        uint256 time = Time.timestamp();
+        uint256 latest = time + MAX_DEADLINE_DELAY;
+        require(deadline >= time && deadline <= latest, DeadlineOutOfRange(deadline, time, latest));
         bytes32 digest =
             _hashTypedDataV4(keccak256(abi.encode(WALLET_TYPEHASH, agentId, newWallet, ownerOf(agentId), deadline)));
-        require(_consents(newWallet, digest, signature), InvalidWalletSignature(newWallet));
+        require(Signatures.isByAccount(newWallet, digest, signature), InvalidWalletSignature(newWallet));
         _store(agentId, WALLET_KEY, abi.encodePacked(newWallet));
     }
 
@@ -120,14 +116,6 @@ contract IdentityRegistry is ERC721URIStorage, EIP712 {
         if (from != to && agentOf[from] == agentId) delete agentOf[from];
     }
 
-    /// @dev The key is tried first, because an EIP-7702 account has both a key and code.
-    function _consents(address wallet, bytes32 digest, bytes memory signature) private view returns (bool) {
-        // slither-disable-next-line unused-return (the third value only details the failure)
-        (address signer, ECDSA.RecoverError failure,) = ECDSA.tryRecover(digest, signature);
-        return (failure == ECDSA.RecoverError.NoError && signer == wallet)
-            || SignatureChecker.isValidERC1271SignatureNow(wallet, digest, signature);
-    }
-
     function _storeUnreserved(uint256 agentId, string memory key, bytes memory value) private {
         require(keccak256(bytes(key)) != keccak256(bytes(WALLET_KEY)), ReservedMetadataKey(key));
         _store(agentId, key, value);
@@ -138,4 +126,3 @@ contract IdentityRegistry is ERC721URIStorage, EIP712 {
         emit MetadataSet(agentId, key, key, value);
     }
 }
-// forge-lint: disable-end(mixed-case-function, mixed-case-variable)

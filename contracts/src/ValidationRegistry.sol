@@ -27,7 +27,6 @@ contract ValidationRegistry is Ownable {
 
     uint256 public constant MAX_URI_BYTES = 2048;
 
-    // forge-lint: disable-next-line(screaming-snake-case-immutable)
     IStakingManager public immutable staking;
     uint256 public minValidatorStake;
     /// @notice Ids run from 1 to this.

@@ -32,10 +32,8 @@ abstract contract StakedJury is IArbitrator, Ownable {
 
     uint256 private constant MAX_STAKE = 10_000_000e18;
 
-    // forge-lint: disable-start(screaming-snake-case-immutable)
     IDisputeManager public immutable disputeManager;
     IStakingManager public immutable staking;
-    // forge-lint: disable-end(screaming-snake-case-immutable)
 
     /// @notice Whether the juror's vote has been counted.
     mapping(uint256 disputeId => mapping(address juror => bool)) public hasVoted;

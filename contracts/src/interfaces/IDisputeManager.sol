@@ -31,7 +31,7 @@ struct DisputeParams {
 
 /// @notice A dispute keeps the arbitrator and the parameters that were in force when it was raised.
 /// @param frozeEscrow Whether the session was open. A closed one has nothing to refund.
-/// @param slashAmount What an upheld dispute will cut, if that much stake is left.
+/// @param slashAmount The most that an upheld dispute will cut.
 /// @param answerURI The operator's reply, if it gave one.
 /// @param refund The escrow that went back to the client, in the session's asset.
 /// @param slashed The ZAI that was cut.

@@ -29,6 +29,9 @@ interface IStakingManager {
     /// @notice All that a slash can reach: bonded and unbonding, own and delegated.
     function slashableStakeOf(address operator) external view returns (uint256);
 
+    /// @notice All stake that was ever withdrawn from the operator's node.
+    function withdrawnFrom(address operator) external view returns (uint256);
+
     /// @notice The operator's own bonded stake at the end of the second `timestamp`, which must be over.
     function selfStakeAt(address operator, uint48 timestamp) external view returns (uint256);
 

@@ -31,7 +31,6 @@ abstract contract StakingConfig is IStakingManager, Ownable {
     uint256 public constant MAX_REWARD_ASSETS = 16;
     uint256 private constant MAX_STAKE_FLOOR = 10_000_000e18;
 
-    // forge-lint: disable-next-line(screaming-snake-case-immutable)
     IERC20 public immutable token;
     address public rewarder;
     address public disputeManager;

@@ -6,10 +6,11 @@ import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
 import {EnumerableSet} from "@openzeppelin/contracts/utils/structs/EnumerableSet.sol";
 import {Time} from "@openzeppelin/contracts/utils/types/Time.sol";
 import {IDisputeManager} from "../interfaces/IDisputeManager.sol";
+import {IStakingManager} from "../interfaces/IStakingManager.sol";
 import {ShareMath} from "../libraries/ShareMath.sol";
 import {StakingConfig} from "./StakingConfig.sol";
 
-/// @notice Stake on its way out: it earns nothing and backs no session, but can be slashed until it is withdrawn.
+/// @notice Stake on its way out. It earns nothing and backs no session, but can be slashed until it is withdrawn.
 /// @param amount What `withdraw` would pay, after every slash so far.
 /// @param heldByDispute Whether a dispute raised before `maturesAt` is still open.
 struct Unbonding {
@@ -48,6 +49,9 @@ abstract contract StakingUnbonding is StakingConfig {
         Survival[] slashes;
     }
 
+    /// @inheritdoc IStakingManager
+    mapping(address operator => uint256) public withdrawnFrom;
+
     mapping(address operator => Queue) internal _queues;
     uint256 private _lastTicketId;
     mapping(uint256 id => Ticket) private _tickets;
@@ -75,6 +79,7 @@ abstract contract StakingUnbonding is StakingConfig {
         assert(_ticketIds[msg.sender].remove(id));
         if (msg.sender == exit.operator) _queues[exit.operator].own -= amount.toUint96();
         else _queues[exit.operator].delegated -= amount.toUint96();
+        withdrawnFrom[exit.operator] += amount;
         emit Withdrawn(id, exit.operator, msg.sender, amount);
 
         SafeERC20.safeTransfer(token, msg.sender, amount);

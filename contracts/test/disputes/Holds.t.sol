@@ -42,6 +42,29 @@ contract HoldsTest is TrustFixture {
         vm.assertEq(withdrawAs(operator, exit), 2_000e18);
     }
 
+    function test_thoseWhoStayDoNotPayForAnExitThatWasFreeToLeave() external {
+        delegateAs(alice, operator, 1_000_000e18);
+        uint256 exit = unbondAs(alice, 1_000_000e18);
+        skip(7 days);
+        uint256 id = raise(open());
+        withdrawAs(alice, exit);
+
+        judge(id, true);
+        vm.assertEq(staking.selfStakeOf(operator), 10_800e18);
+    }
+
+    function test_eachDisputeCutsItsPartOfTheStakeThatItFound() external {
+        (uint256 first, uint256 second) = (raise(open()), raise(open()));
+        delegateAs(alice, operator, 12_000e18);
+        skip(2 days);
+        vm.startPrank(timelock);
+        jury.escalate(first);
+        jury.escalate(second);
+        jury.rule(first, true);
+        jury.rule(second, true);
+        vm.assertEq(staking.totalStakeOf(operator), 24_000e18 - 2 * 1_200e18);
+    }
+
     function testFuzz_anExitWaitsForExactlyTheEarlierDisputes(uint256 order) external {
         uint256 exit = unbondAs(operator, 2_000e18);
         skip(7 days - 3);

@@ -98,7 +98,8 @@ contract RaiseTest is TrustFixture {
             abi.encodeCall(disputes.setDisputeTimeout, (6 days))
         ];
         for (uint256 i = 0; i < calls.length; ++i) {
-            (, bytes memory reply) = address(disputes).call(calls[i]);
+            (bool allowed, bytes memory reply) = address(disputes).call(calls[i]);
+            vm.assertFalse(allowed);
             vm.assertEq(reply, abi.encodeWithSelector(Ownable.OwnableUnauthorizedAccount.selector, this));
             vm.prank(timelock);
             (bool done,) = address(disputes).call(calls[i]);

@@ -8,8 +8,6 @@ import {IdentityRegistry} from "../../src/IdentityRegistry.sol";
 import {Wallet} from "../base/Mocks.sol";
 import {Test} from "../base/Test.sol";
 
-// forge-lint: disable-start(mixed-case-function, mixed-case-variable)
-
 /// @notice ERC-8004's identity registry, as the ABI in agent0-sdk 1.7.1 has it. The tests call through this alone.
 interface IERC8004Identity is IERC721 {
     struct Entry {
@@ -33,8 +31,6 @@ interface IERC8004Identity is IERC721 {
     function getAgentWallet(uint256 agentId) external view returns (address);
     function DOMAIN_SEPARATOR() external view returns (bytes32);
 }
-
-// forge-lint: disable-end(mixed-case-function, mixed-case-variable)
 
 contract IdentityTest is Test {
     IERC8004Identity private registry = IERC8004Identity(vm.deployCode("IdentityRegistry.sol:IdentityRegistry"));
@@ -71,7 +67,8 @@ contract IdentityTest is Test {
         ];
         for (uint256 i = 0; i < edits.length; ++i) {
             vm.prank(other);
-            (, bytes memory reply) = address(registry).call(edits[i]);
+            (bool allowed, bytes memory reply) = address(registry).call(edits[i]);
+            vm.assertFalse(allowed);
             vm.assertEq(reply, abi.encodeWithSelector(IERC721Errors.ERC721InsufficientApproval.selector, other, id));
         }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.39;
 
+import {Math} from "@openzeppelin/contracts/utils/math/Math.sol";
 import {vm} from "../../script/Vm.sol";
 import {StakedJury} from "../../src/arbitration/StakedJury.sol";
 import {Dispute, DisputeStatus} from "../../src/interfaces/IDisputeManager.sol";
@@ -99,9 +100,10 @@ abstract contract DisputeActions is StakeActions {
 
     function _bookSlash(Dispute memory dispute, uint256 atRisk) private {
         address node = dispute.operator;
-        uint256 due = dispute.slashAmount < atRisk ? dispute.slashAmount : atRisk;
-        vm.assertLe(dispute.slashed, due, "no more is cut than the dispute said");
-        vm.assertGe(dispute.slashed + 3, due, "only rounding makes a cut smaller");
+        vm.assertLe(dispute.slashed, dispute.slashAmount, "no more is cut than the dispute said");
+        // Each of the four kinds of stake has its cut rounded down.
+        uint256 due = Math.min(dispute.slashed + 3, atRisk);
+        vm.assertGe(due, Math.min(1_000e18, atRisk), "at least the fixed amount is cut");
         // The tally can fall short of what the operator had by rounding.
         vm.assertLe(dispute.reward, leastStake[node][node] * due / atRisk + 1000, "the reward is the operator's own");
         if (due == atRisk) note(Outcome.TotalSlash);

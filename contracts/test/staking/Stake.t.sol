@@ -131,7 +131,8 @@ contract StakeTest is TrustFixture {
         ];
         for (uint256 i = 0; i < calls.length; ++i) {
             vm.prank(deployer);
-            (, bytes memory reply) = address(staking).call(calls[i]);
+            (bool allowed, bytes memory reply) = address(staking).call(calls[i]);
+            vm.assertFalse(allowed);
             vm.assertEq(reply, abi.encodeWithSelector(Ownable.OwnableUnauthorizedAccount.selector, deployer));
         }
     }
