@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.39;
 
+// slither-disable-start erc20-interface
 /// @notice The devnet's USDT, with the habits of Tether on Ethereum: no permit, no return values, and an allowance
 /// that must be set to zero before it is changed.
 contract DevUSDT {
@@ -52,3 +53,4 @@ contract DevUSDT {
         emit Transfer(from, to, value);
     }
 }
+// slither-disable-end erc20-interface

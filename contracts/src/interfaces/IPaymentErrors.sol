@@ -39,7 +39,7 @@ interface IPaymentErrors {
     error AmountBelowSpent(uint256 amount, uint256 spent);
     error NothingToClaim(uint256 spent);
     error AmountAboveVoucher(uint256 amount, uint256 cumulativeAmount);
-    error VoucherAboveDeposit(uint256 cumulativeAmount, uint256 deposited);
+    error AmountAboveDeposit(uint256 amount, uint256 deposited);
     error CloseAlreadyRequested(uint256 sessionId);
     error DeadlinePassed(uint256 deadline);
     error DeadlineNotPassed(uint256 deadline);

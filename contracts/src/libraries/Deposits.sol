@@ -39,6 +39,8 @@ library Deposits {
         keccak256("Permit(address owner,address spender,uint256 value,uint256 nonce,uint256 deadline)");
 
     /// @notice Takes the call's value, or tokens on the client's allowance.
+    // Only payable functions call it.
+    // slither-disable-next-line msg-value-in-nonpayable
     function takeFromSender(Deposit memory deposit) internal {
         require(msg.sender == deposit.client, IPaymentErrors.NotClient(msg.sender, deposit.client));
         uint256 value = deposit.asset == ETH ? deposit.amount : 0;
@@ -51,6 +53,8 @@ library Deposits {
     }
 
     /// @notice EIP-2612. A permit names no terms, so a relayer must also bring the client's signature on them.
+    // The client is the sender or has signed the terms.
+    // slither-disable-next-line arbitrary-send-erc20-permit
     function takeWithPermit(Deposit memory deposit, Permit memory permit, bytes calldata termsSignature) internal {
         uint256 expected = _balanceAfter(deposit);
         bool relayed = msg.sender != deposit.client;
@@ -145,6 +149,8 @@ library Deposits {
 
     function _requireBalance(Deposit memory deposit, uint256 expected) private view {
         uint256 balance = IERC20(deposit.asset).balanceOf(address(this));
+        // Both balances are read in this call, so an earlier gift changes nothing.
+        // slither-disable-next-line incorrect-equality
         require(balance == expected, IPaymentErrors.DepositNotReceived(expected, balance));
     }
 }

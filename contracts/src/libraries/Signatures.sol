@@ -7,6 +7,8 @@ import {SignatureChecker} from "@openzeppelin/contracts/utils/cryptography/Signa
 library Signatures {
     /// @notice Whether `key` signed `digest`: 65 bytes, low s, v of 27 or 28. The answer can never change.
     function isByKey(address key, bytes32 digest, bytes memory signature) internal pure returns (bool) {
+        // The third value only details a failure.
+        // slither-disable-next-line unused-return
         (address recovered, ECDSA.RecoverError failure,) = ECDSA.tryRecover(digest, signature);
         return failure == ECDSA.RecoverError.NoError && recovered == key;
     }

@@ -54,6 +54,7 @@ abstract contract Payouts is PaymentBase {
     }
 
     function _pay(address to, address asset, uint256 amount) internal {
+        // slither-disable-next-line incorrect-equality
         if (amount == 0 || BoundedTransfer.trySend(asset, to, amount)) return;
         owed[to][asset] += amount;
         emit PaymentEvents.PaymentDeferred(to, asset, amount);

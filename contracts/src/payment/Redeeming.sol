@@ -115,8 +115,9 @@ abstract contract Redeeming is Payouts {
         if (entry.amount > signed) {
             return abi.encodeWithSelector(AmountAboveVoucher.selector, entry.amount, signed);
         }
-        if (signed > session.deposited) {
-            return abi.encodeWithSelector(VoucherAboveDeposit.selector, signed, session.deposited);
+        // The voucher itself may be higher: a reorg can undo the top-up under it.
+        if (entry.amount > session.deposited) {
+            return abi.encodeWithSelector(AmountAboveDeposit.selector, entry.amount, session.deposited);
         }
         bytes32 digest = _hashTypedDataV4(Messages.hashVoucher(entry.sessionId, signed));
         if (!Signatures.isByKey(session.signer, digest, entry.signature)) {
@@ -153,6 +154,8 @@ abstract contract Redeeming is Payouts {
         }
     }
 
+    // Every caller holds the reentrancy guard.
+    // slither-disable-next-line reentrancy-eth
     function _payOut(Tally memory tally) private {
         // Governance may have pointed the registry at a newer escrow. This one must still pay.
         if (tally.settled != 0 && reputation.paymentManager() == address(this)) {

@@ -23,7 +23,7 @@ contract BatchTest is PaymentTest {
         _expectSkip(first, Errors.InvalidSignature.selector, "");
         _expectSkip(first, Errors.WrongStatus.selector, abi.encode(first, Status.Settled));
         _expectSkip(foreign, Errors.NotOperator.selector, abi.encode(operator, stranger));
-        _expectSkip(second, Errors.VoucherAboveDeposit.selector, abi.encode(type(uint256).max, 10e6));
+        _expectSkip(second, Errors.AmountAboveDeposit.selector, abi.encode(type(uint256).max, 10e6));
         _redeem(operator);
 
         assertPaid(address(usdc), start, 7e6, 3.4e6, 0.2e6, 0.4e6);

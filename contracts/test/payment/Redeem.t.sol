@@ -106,8 +106,14 @@ contract RedeemTest is PaymentTest {
         vm.startPrank(operator);
         expectError(Errors.AmountAboveVoucher.selector, abi.encode(4e6 + 1, 4e6));
         payment.settleAmount(id, 4e6 + 1, 4e6, voucher(client, id, 4e6));
-        expectError(Errors.VoucherAboveDeposit.selector, abi.encode(10e6 + 1, 10e6));
-        payment.settleAmount(id, 4e6, 10e6 + 1, voucher(client, id, 10e6 + 1));
+        expectError(Errors.AmountAboveDeposit.selector, abi.encode(10e6 + 1, 10e6));
+        payment.settle(id, 10e6 + 1, voucher(client, id, 10e6 + 1));
+    }
+
+    function test_aVoucherAboveTheDepositIsGoodUpToIt() external {
+        vm.prank(operator);
+        payment.settleAmount(id, 10e6, 15e6, voucher(client, id, 15e6));
+        assertPaid(address(usdc), start, 0, 8.5e6, 0.5e6, 1e6);
     }
 
     function test_refusesAClosedOrUnknownSession() external {
