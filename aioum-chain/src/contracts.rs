@@ -128,6 +128,25 @@ sol! {
         function stake(uint256 amount) external;
     }
 
+    interface DisputeManager {
+        struct DisputeParams {
+            uint128 bondAmount; uint128 juryFee; uint96 slashAmount; uint16 slashBps;
+            uint16 challengerRewardBps; uint64 penaltyWeight; uint32 disputeWindow;
+            uint32 disputeTimeout; uint32 escalationPeriod;
+        }
+
+        function bondToken() external view returns (address);
+        function params() external view returns (DisputeParams);
+
+        function raiseDispute(uint256 sessionId, string evidenceURI)
+            external returns (uint256 disputeId);
+
+        event DisputeRaised(
+            uint256 indexed disputeId, uint256 indexed sessionId, address indexed operator,
+            address client, string evidenceURI
+        );
+    }
+
     /// ERC-20, with the views that an EIP-3009 token adds. It is held against `DevUSDC`.
     interface Token {
         function balanceOf(address account) external view returns (uint256);

@@ -10,10 +10,13 @@
 //! # }
 //! ```
 
+mod approval;
 mod calls;
 mod chain;
 pub mod contracts;
+mod dispute;
 mod error;
+pub mod fetch;
 pub mod http;
 pub mod keys;
 mod logs;
@@ -33,6 +36,7 @@ pub use url::Url;
 pub use crate::{
     calls::Call,
     chain::Chain,
+    dispute::{EvidenceError, EvidenceUri, RaiseDispute},
     error::Error,
     logs::{LogFilter, SessionEvent},
     network::{Network, NetworkError, NetworkOptions, devnet_deployments_path},

@@ -30,6 +30,8 @@ pub struct NetworkOptions {
     pub rpc_url: Option<String>,
     /// The facilitator that pays gas for deposits.
     pub facilitator_url: Option<String>,
+    /// The indexer that answers searches.
+    pub index_url: Option<String>,
     /// Where to look for the devnet, in place of [`home`].
     pub home: Option<PathBuf>,
 }
@@ -40,6 +42,7 @@ pub struct Network {
     deployments: Arc<Deployments>,
     rpc_url: Url,
     facilitator_url: Option<Url>,
+    index_url: Option<Url>,
 }
 
 /// Why a network cannot be used. No message repeats a URL.
@@ -111,7 +114,10 @@ impl Network {
         let public = CHAINS.iter().find(|(_, id, _)| *id == chain_id).map(|(.., url)| *url);
         let rpc_url = given(&options.rpc_url).or(given(&rpc_url)).or(public);
         let facilitator_url = given(&options.facilitator_url).or(given(&facilitator_url));
+        let index_url = deployments.index_url.take();
+        let index_url = given(&options.index_url).or(given(&index_url));
         Ok(Self {
+            index_url: index_url.map(|url| parse_url(url, "index URL")).transpose()?,
             deployments: Arc::new(deployments),
             rpc_url: parse_url(rpc_url.ok_or(NetworkError::NoRpcUrl(chain_id))?, "RPC URL")?,
             facilitator_url: facilitator_url
@@ -143,6 +149,11 @@ impl Network {
     /// The facilitator, if there is one.
     pub fn facilitator_url(&self) -> Option<&Url> {
         self.facilitator_url.as_ref()
+    }
+
+    /// The indexer, if there is one.
+    pub fn index_url(&self) -> Option<&Url> {
+        self.index_url.as_ref()
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::{collections::HashMap, fmt, sync::LazyLock};
 
-const ABIS: [(&str, &str); 0] = [];
-use aioum_core::{Bytes, SessionStatus};
+use aioum_core::{ABIS, Bytes, SessionStatus};
 use alloy_dyn_abi::{DynSolValue, JsonAbiExt};
 use alloy_json_abi::{Error as ErrorAbi, JsonAbi, Param};
 use alloy_primitives::{Selector, hex};

@@ -1,0 +1,43 @@
+//! Calls that take tokens on an allowance.
+
+use aioum_core::{Address, U256, Units};
+use alloy_sol_types::{SolError, sol};
+
+use crate::{Call, Chain, Error, Revert};
+
+sol! {
+    error ERC20InsufficientBalance(address sender, uint256 balance, uint256 needed);
+}
+
+impl Chain {
+    /// `call`, after an approval of exactly `amount` if the allowance is short.
+    ///
+    /// A call that would fail anyway gives its error now, so no approval is left behind. That holds
+    /// because each of our contracts takes the tokens last.
+    pub async fn with_approval(
+        &self,
+        from: Address,
+        token: Address,
+        amount: Units,
+        call: Call,
+    ) -> Result<Vec<Call>, Error> {
+        let (balance, allowance) =
+            tokio::try_join!(self.balance(token, from), self.allowance(token, from, call.to))?;
+        match self.estimate_gas(from, &call).await {
+            Err(Error::Reverted(revert)) if allowance < amount && is_about_allowance(&revert) => {}
+            outcome => return outcome.map(|_| vec![call]),
+        }
+        if balance < amount {
+            // What the token would say next.
+            let (balance, needed) = (U256::from(balance), U256::from(amount));
+            let error = ERC20InsufficientBalance { sender: from, balance, needed };
+            return Err(Error::Reverted(Revert::decode(&error.abi_encode())));
+        }
+        Ok(vec![Call::approve(token, call.to, amount), call])
+    }
+}
+
+/// OpenZeppelin's tokens have an error of that name, and Circle's says so in words.
+fn is_about_allowance(revert: &Revert) -> bool {
+    revert.to_string().to_lowercase().contains("allowance")
+}

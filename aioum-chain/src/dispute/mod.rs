@@ -1,0 +1,67 @@
+//! Raising a dispute, as an agent and the command line both do.
+
+mod evidence;
+
+use aioum_core::{Address, SessionId, Units};
+
+pub use self::evidence::{EvidenceError, EvidenceUri};
+use crate::{Call, Chain, Error, Receipt, Sender, contracts::DisputeManager};
+
+/// What it takes to dispute a session now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RaiseDispute {
+    /// The token of both sums.
+    pub token: Address,
+    /// It comes back unless the dispute is rejected.
+    pub bond: Units,
+    /// It comes back only if no juror votes.
+    pub jury_fee: Units,
+    /// To be sent in this order.
+    pub calls: Vec<Call>,
+}
+
+impl Chain {
+    /// The calls with which a client disputes its session, or the error that they would meet.
+    pub async fn dispute_calls(
+        &self,
+        client: Address,
+        session: SessionId,
+        evidence: &EvidenceUri,
+    ) -> Result<RaiseDispute, Error> {
+        let manager = self.deployments().dispute_manager;
+        let (token, params) = tokio::try_join!(
+            self.call(manager, DisputeManager::bondTokenCall),
+            self.call(manager, DisputeManager::paramsCall),
+        )?;
+        let (bond, jury_fee) = (params.bondAmount, params.juryFee);
+        let raise = DisputeManager::raiseDisputeCall {
+            sessionId: session.0,
+            evidenceURI: evidence.to_string(),
+        };
+        let raise = Call::new(manager, &raise).described(format!("Dispute session {session}"));
+        let calls = self.with_approval(client, token, bond.saturating_add(jury_fee), raise).await?;
+        Ok(RaiseDispute { token, bond, jury_fee, calls })
+    }
+
+    /// The number of the dispute that a transaction raised.
+    pub fn raised_dispute(&self, receipt: &Receipt) -> Option<u64> {
+        let manager = self.deployments().dispute_manager;
+        let raised = receipt.events::<DisputeManager::DisputeRaised>(manager).next();
+        raised.map(|event| event.disputeId.saturating_to())
+    }
+}
+
+impl Sender {
+    /// Disputes the sender's session, paying the bond and the jury fee. Gives the dispute's number.
+    pub async fn raise_dispute(
+        &self,
+        session: SessionId,
+        evidence: &EvidenceUri,
+    ) -> Result<u64, Error> {
+        let mut raised = None;
+        for call in self.chain().dispute_calls(self.address(), session, evidence).await?.calls {
+            raised = self.chain().raised_dispute(&self.send(call).await?);
+        }
+        raised.ok_or_else(|| Error::bad_reply("raiseDispute", "its receipt names no dispute"))
+    }
+}

@@ -1,0 +1,157 @@
+//! A running devnet, and the file by which programs find it.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::Write,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use aioum_chain::{
+    Chain, Network, NetworkOptions, Rpc, Url, create_private_dir, devnet_deployments_path, random,
+    unblock,
+};
+use aioum_core::{Address, Deployments};
+use serde_json::Value;
+
+use crate::{Deploy, DevnetError, anvil::Anvil, install};
+
+/// The chain's usual port.
+pub const DEFAULT_PORT: u16 = 8545;
+
+/// How to start a devnet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DevnetConfig {
+    /// The folder for all state, as [`aioum_chain::home`] gives it. It holds one devnet at a time.
+    pub home: PathBuf,
+    /// The chain's port on loopback. 0 takes a free one.
+    pub port: u16,
+    /// How the contracts get on the chain.
+    pub deploy: Deploy,
+}
+
+impl DevnetConfig {
+    /// The recorded deployment, on the usual port.
+    pub fn new(home: impl Into<PathBuf>) -> Self {
+        Self { home: home.into(), port: DEFAULT_PORT, deploy: Deploy::Recorded }
+    }
+}
+
+/// Anvil with the contracts on it. Dropping it ends the chain and removes its deployments file.
+#[derive(Debug)]
+pub struct Devnet {
+    chain: Chain,
+    anvil: Anvil,
+    claim: Claim,
+}
+
+/// The sole right to a home's deployments file.
+#[derive(Debug)]
+struct Claim {
+    path: PathBuf,
+    lock: File,
+}
+
+impl Devnet {
+    /// Starts a fresh chain, and returns when the deployment is in a final block.
+    ///
+    /// Other programs find it after [`Devnet::publish`].
+    pub async fn start(config: DevnetConfig) -> Result<Self, DevnetError> {
+        let DevnetConfig { home, port, deploy } = config;
+        let claim = Claim::take(&home)?;
+        let anvil = unblock(move || Anvil::spawn(&install::anvil_program(&home)?, port)).await?;
+        let rpc_url = format!("http://{}", anvil.address);
+        let rpc = Rpc::new(Url::parse(&rpc_url).expect("a socket address makes a URL"));
+        // Block 1's hash names this run, and would repeat for two runs in the same second.
+        rpc.request::<Value>("anvil_setCoinbase", [Address::from(random::<20>())]).await?;
+        let deployments = deploy.run(&rpc, rpc_url.clone(), claim.folder().to_owned()).await?;
+        let options = NetworkOptions { rpc_url: Some(rpc_url), ..NetworkOptions::default() };
+        let chain = Chain::connect(Network::new(deployments, &options)?).await?;
+        let devnet = Self { chain, anvil, claim };
+        devnet.finalize().await?;
+        Ok(devnet)
+    }
+
+    /// Writes the deployments file, with the URLs of the services that run beside the chain.
+    /// It may be called again as they start.
+    pub fn publish(
+        &self,
+        facilitator_url: Option<&str>,
+        node_url: Option<&str>,
+    ) -> Result<(), DevnetError> {
+        let deployments = Deployments {
+            rpc_url: Some(self.rpc_url()),
+            facilitator_url: facilitator_url.map(str::to_owned),
+            node_url: node_url.map(str::to_owned),
+            ..self.deployments().clone()
+        };
+        let write = || {
+            let mut draft = tempfile::NamedTempFile::new_in(self.claim.folder())?;
+            writeln!(draft, "{}", serde_json::to_string_pretty(&deployments)?)?;
+            draft.persist(&self.claim.path)?;
+            Ok(())
+        };
+        write().map_err(DevnetError::file(&self.claim.path))
+    }
+
+    /// A connection to the chain.
+    pub fn chain(&self) -> &Chain {
+        &self.chain
+    }
+
+    /// The contracts' addresses.
+    pub fn deployments(&self) -> &Deployments {
+        self.chain.deployments()
+    }
+
+    /// Where [`Devnet::publish`] writes.
+    pub fn deployments_path(&self) -> &Path {
+        &self.claim.path
+    }
+
+    /// Where Anvil listens.
+    pub fn address(&self) -> SocketAddr {
+        self.anvil.address
+    }
+
+    /// The same as a URL.
+    pub fn rpc_url(&self) -> String {
+        format!("http://{}", self.address())
+    }
+
+    /// Returns if Anvil ends by itself, or is killed.
+    pub async fn exited(&self) {
+        self.anvil.exited.cancelled().await;
+    }
+}
+
+impl Claim {
+    fn take(home: &Path) -> Result<Self, DevnetError> {
+        let path = devnet_deployments_path(home);
+        let lock_path = path.with_file_name("chain.lock");
+        let failed = DevnetError::file(&lock_path);
+        create_private_dir(path.parent().unwrap_or(home)).map_err(&failed)?;
+        let lock = File::create(&lock_path).map_err(&failed)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => Err(DevnetError::AlreadyRunning(home.to_owned())),
+            Err(TryLockError::Error(error)) => Err(failed(error)),
+            Ok(()) => {
+                // A devnet that was killed leaves its file behind.
+                drop(fs::remove_file(&path));
+                Ok(Self { path, lock })
+            }
+        }
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        drop(fs::remove_file(&self.path));
+        // Closing is not enough while a child that is being started shares the descriptor.
+        drop(self.lock.unlock());
+    }
+}

@@ -1,0 +1,28 @@
+//! A local chain with the AIOUM contracts on it.
+//!
+//! ```no_run
+//! use aioum_devnet::{Devnet, DevnetConfig};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let devnet = Devnet::start(DevnetConfig::new(aioum_chain::home()?)).await?;
+//! devnet.publish(None, None)?;
+//! // `Network::named("devnet")` finds it until `devnet` is dropped.
+//! # Ok(())
+//! # }
+//! ```
+
+mod anvil;
+mod control;
+mod deploy;
+mod devnet;
+mod error;
+mod install;
+pub mod testing;
+
+pub use crate::{
+    control::{FINALITY_DEPTH, Mining},
+    deploy::Deploy,
+    devnet::{DEFAULT_PORT, Devnet, DevnetConfig},
+    error::DevnetError,
+    install::{ANVIL_PACKAGES, ANVIL_VERSION, anvil_program, find_anvil},
+};

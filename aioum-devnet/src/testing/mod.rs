@@ -1,0 +1,37 @@
+//! Helpers for tests against a real chain. They panic where other code would return an error.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod accounts;
+mod proxy;
+mod testnet;
+
+use std::time::{Duration, Instant};
+
+pub use self::{
+    proxy::{Fault, FaultProxy, Request},
+    testnet::{TestNet, USDC, key},
+};
+
+/// Long enough for a machine that is busy with much else.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Starts a [`TestNet`](crate::testing::TestNet), or returns from the test if there is no Anvil.
+#[macro_export]
+macro_rules! testnet {
+    () => {
+        match $crate::testing::TestNet::start().await {
+            Some(net) => net,
+            None => return,
+        }
+    };
+}
+
+/// Waits until `condition` holds, and panics with `what` if it never does.
+pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let start = Instant::now();
+    while !condition().await {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}

@@ -1,0 +1,96 @@
+//! The limits that a request passes before the chain hears of it.
+
+use std::{
+    net::IpAddr,
+    num::NonZeroU32,
+    time::{Duration, Instant},
+};
+
+use aioum_serve::{RateLimit, RateLimiter};
+use axum::{
+    body::{Body, Bytes, to_bytes},
+    http::{HeaderMap, StatusCode},
+};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::refusal::Refusal;
+
+/// What callers may ask of a relay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Requests from one address. The default is 600 a minute, and 200 at once.
+    pub rate: RateLimit,
+    /// Requests that are worked on at once, from all callers. The default is 256.
+    pub max_in_flight: u16,
+    /// The longest body. The default is 16 KiB, and an open by a key takes under 1 KiB.
+    pub max_body_bytes: usize,
+    /// How long a body may take to arrive. The default is 10 s.
+    pub body_timeout: Duration,
+    /// Whether a caller's address is the last one in `X-Forwarded-For`. Set it only behind a proxy
+    /// that appends to that header, since anybody can write one.
+    pub behind_proxy: bool,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        const RATE: RateLimit = RateLimit {
+            per_minute: NonZeroU32::new(600).unwrap(),
+            burst: NonZeroU32::new(200).unwrap(),
+        };
+        Self {
+            rate: RATE,
+            max_in_flight: 256,
+            max_body_bytes: 16 << 10,
+            body_timeout: Duration::from_secs(10),
+            behind_proxy: false,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Gate {
+    limits: Limits,
+    limiter: RateLimiter,
+    places: Semaphore,
+}
+
+impl Gate {
+    pub fn new(limits: Limits) -> Self {
+        let places = Semaphore::new(limits.max_in_flight.into());
+        Self { limits, limiter: RateLimiter::new(limits.rate), places }
+    }
+
+    /// Counts a request against its caller's rate.
+    pub fn count(&self, peer: IpAddr, headers: &HeaderMap) -> Result<(), Refusal> {
+        let caller = forwarded_for(headers).filter(|_| self.limits.behind_proxy).unwrap_or(peer);
+        self.limiter.check(caller, Instant::now()).map_err(|wait| {
+            let message = format!("the limit is {} requests a minute", self.limits.rate.per_minute);
+            Refusal::new(StatusCode::TOO_MANY_REQUESTS, message).retry_after(wait)
+        })
+    }
+
+    pub async fn read(&self, body: Body) -> Result<Bytes, Refusal> {
+        let Limits { max_body_bytes, body_timeout, .. } = self.limits;
+        match tokio::time::timeout(body_timeout, to_bytes(body, max_body_bytes)).await {
+            Ok(Ok(body)) => Ok(body),
+            Ok(Err(_)) => Err(Refusal::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("the body must arrive whole, in at most {max_body_bytes} bytes"),
+            )),
+            Err(_) => Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly")),
+        }
+    }
+
+    /// A place among the requests that are being worked on.
+    pub fn enter(&self) -> Result<SemaphorePermit<'_>, Refusal> {
+        self.places.try_acquire().map_err(|_| {
+            let message = format!("{} requests are under way already", self.limits.max_in_flight);
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message).retry_after(Duration::ZERO)
+        })
+    }
+}
+
+fn forwarded_for(headers: &HeaderMap) -> Option<IpAddr> {
+    let last = headers.get_all("x-forwarded-for").iter().next_back()?;
+    last.to_str().ok()?.rsplit(',').next()?.trim().parse().ok()
+}
