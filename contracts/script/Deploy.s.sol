@@ -30,9 +30,13 @@ import {Vm, vm} from "./Vm.sol";
 
 /// @notice Deploys AIOUM and hands it to the timelock. docs/deploy.md says how to run it.
 contract Deploy {
+    /// @dev The sender that forge makes up when it is given none.
+    address private constant NO_SIGNER = 0x1804c8AB1F12E6bbf3894d4083f33e07309d1f38;
+
     function run() external {
         string memory path =
             vm.envOr("AIOUM_DEPLOYMENTS", string.concat("deployments-", vm.toString(block.chainid), ".json"));
+        require(DeploymentsFile.mayWrite(path), Checks.BadConfig(string.concat(path, " exists: move it to deploy")));
         Deployment memory d;
         if (block.chainid == Devnet.CHAIN_ID) {
             // No transaction can put code at a chosen address, so Anvil is asked to.
@@ -40,7 +44,6 @@ contract Deploy {
             vm.rpc("anvil_setCode", string.concat('["', vm.toString(PERMIT2), '","', code, '"]'));
             d = deployDevnet();
         } else {
-            require(!vm.exists(path), Checks.BadConfig(string.concat(path, " exists: move it to deploy again")));
             d = deploy(_configFromEnvironment());
         }
         if (vm.isContext(Vm.ForgeContext.ScriptBroadcast)) vm.writeFile(path, DeploymentsFile.render(d));
@@ -90,6 +93,7 @@ contract Deploy {
         vm.startBroadcast();
         (, config.deployer,) = vm.readCallers();
         vm.stopBroadcast();
+        require(config.deployer != NO_SIGNER, Checks.BadConfig("name the deployer with --account or --sender"));
         config.guardian = vm.envAddress("AIOUM_GUARDIAN");
         config.treasury = vm.envAddress("AIOUM_TREASURY");
         config.usdc = vm.envAddress("AIOUM_USDC");

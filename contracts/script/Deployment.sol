@@ -14,6 +14,7 @@ import {ServiceRegistry} from "../src/ServiceRegistry.sol";
 import {StakingManager} from "../src/StakingManager.sol";
 import {ValidationQuorumArbitrator} from "../src/ValidationQuorumArbitrator.sol";
 import {ValidationRegistry} from "../src/ValidationRegistry.sol";
+import {Devnet} from "./Devnet.sol";
 import {vm} from "./Vm.sol";
 
 address constant PERMIT2 = 0x000000000022D473030F116dDEE9F6B43aC78BA3;
@@ -48,6 +49,14 @@ struct Deployment {
 
 /// @notice The deployments file, which every program of AIOUM reads.
 library DeploymentsFile {
+    /// @notice A file may be the only record of a deployment, so only one devnet's replaces another's.
+    function mayWrite(string memory path) internal view returns (bool) {
+        if (!vm.exists(path)) return true;
+        string memory json = vm.readFile(path);
+        return block.chainid == Devnet.CHAIN_ID && vm.parseJsonUint(json, ".chainId") == Devnet.CHAIN_ID
+            && vm.parseJsonUint(json, ".version") == 1;
+    }
+
     function render(Deployment memory d) internal view returns (string memory json) {
         json = string.concat('{\n  "version": 1,\n  "chainId": ', vm.toString(block.chainid));
         json = string.concat(json, ',\n  "deployBlock": ', vm.toString(d.deployBlock));

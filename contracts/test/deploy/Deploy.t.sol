@@ -32,6 +32,17 @@ contract DeployTest is Fixture {
         vm.assertFalse(d.payment.isAllowedAsset(usdt));
     }
 
+    function test_onlyADevnetsFileIsReplacedAndOnlyByAnother() external {
+        string memory path = "../.build/test-deployments.json";
+        vm.writeFile(path, DeploymentsFile.render(d));
+        vm.assertTrue(DeploymentsFile.mayWrite(path));
+        vm.chainId(8453);
+        vm.assertFalse(DeploymentsFile.mayWrite(path));
+        vm.writeFile(path, DeploymentsFile.render(d));
+        vm.chainId(31337);
+        vm.assertFalse(DeploymentsFile.mayWrite(path));
+    }
+
     function test_refusesAnvilsKeysOffTheDevnet() external {
         vm.chainId(8453);
         for (uint256 role = 0; role < 3; role++) {
