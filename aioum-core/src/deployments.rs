@@ -48,6 +48,8 @@ pub struct Deployments {
     pub rpc_url: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub facilitator_url: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index_url: Option<String>,
     /// The devnet's demo node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_url: Option<String>,

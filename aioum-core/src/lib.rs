@@ -29,6 +29,7 @@ mod domain;
 mod eip712;
 pub mod funding;
 mod hello;
+pub mod market;
 pub mod node;
 mod payer;
 mod rating;
