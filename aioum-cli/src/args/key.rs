@@ -13,6 +13,8 @@ use crate::{Failure, Kind, Result};
 
 const KEY_VARIABLE: &str = "AIOUM_PRIVATE_KEY";
 const PASSWORD_VARIABLE: &str = "AIOUM_PASSWORD";
+/// Kept from the processes that a command starts.
+pub const SECRET_VARIABLES: [&str; 2] = [KEY_VARIABLE, PASSWORD_VARIABLE];
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Key (or set AIOUM_PRIVATE_KEY)")]

@@ -19,6 +19,9 @@ pub struct NetworkArgs {
     /// The facilitator that pays gas for deposits
     #[arg(long, global = true, env = "AIOUM_FACILITATOR_URL", value_name = "URL")]
     facilitator_url: Option<String>,
+    /// The indexer that answers searches
+    #[arg(long, global = true, env = "AIOUM_INDEX_URL", value_name = "URL")]
+    index_url: Option<String>,
 }
 
 impl NetworkArgs {
@@ -36,6 +39,7 @@ impl NetworkArgs {
             deployments: self.deployments.clone().filter(|path| !path.is_empty()).map(Into::into),
             rpc_url: self.rpc_url.clone(),
             facilitator_url: self.facilitator_url.clone(),
+            index_url: self.index_url.clone(),
             home: None,
         }
     }

@@ -1,0 +1,128 @@
+//! Everything that runs on a devnet.
+
+use std::{
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use aioum_chain::{create_private_dir, keys};
+use aioum_core::Deployments;
+use aioum_devnet::{DEFAULT_PORT, Deploy, Devnet, DevnetConfig};
+use aioum_relay::{FACILITATOR_PORT, Facilitator, FacilitatorConfig};
+use aioum_serve::{BindError, bind, loopback};
+
+use crate::{Failure, Kind, Result};
+
+/// Each port's option and its usual number.
+const PORTS: [(&str, u16); 3] =
+    [("--port", DEFAULT_PORT), ("--node-port", 8546), ("--facilitator-port", FACILITATOR_PORT)];
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Settings {
+    /// The chain's port [default: 8545]
+    #[arg(long)]
+    port: Option<u16>,
+    /// The demo node's port [default: 8546]
+    #[arg(long, value_name = "PORT")]
+    node_port: Option<u16>,
+    /// The facilitator's port [default: 8547]
+    #[arg(long, value_name = "PORT")]
+    facilitator_port: Option<u16>,
+    /// Take any free port in place of each default
+    #[arg(long)]
+    pub free_ports: bool,
+    /// Deploy by running this Foundry project's script, and not from its recording
+    #[arg(long, value_name = "FOLDER")]
+    pub contracts: Option<PathBuf>,
+    /// The forge that runs it [default: forge on PATH]
+    #[arg(long, value_name = "PROGRAM", requires = "contracts")]
+    pub forge: Option<PathBuf>,
+}
+
+impl Settings {
+    /// The ports that were asked for by number, in the order of [`PORTS`].
+    pub fn chosen_ports(&self) -> [Option<u16>; 3] {
+        self.given_ports().map(|port| port.filter(|port| *port != 0))
+    }
+
+    /// The same settings as a command line.
+    pub fn words(&self) -> Vec<OsString> {
+        let ports = self.ports().map(|(option, port)| (option, Some(port.to_string().into())));
+        let paths = [("--contracts", &self.contracts), ("--forge", &self.forge)];
+        let paths = paths.map(|(option, path)| (option, path.clone().map(OsString::from)));
+        let options = ports.into_iter().chain(paths);
+        options.filter_map(|(option, value)| Some([option.into(), value?])).flatten().collect()
+    }
+
+    fn given_ports(&self) -> [Option<u16>; 3] {
+        [self.port, self.node_port, self.facilitator_port]
+    }
+
+    fn ports(&self) -> [(&'static str, u16); 3] {
+        std::array::from_fn(|index| {
+            let (option, usual) = PORTS[index];
+            (option, self.given_ports()[index].unwrap_or(if self.free_ports { 0 } else { usual }))
+        })
+    }
+
+    /// Finds a busy port before the deployment, and knows which option moves it.
+    async fn check_ports(&self) -> Result {
+        let mut held = Vec::new();
+        for (option, port) in self.ports() {
+            held.push(bind(loopback(port)).await.map_err(|error| match error {
+                BindError::PortBusy(_) => {
+                    Failure::new(Kind::Failed, format!("{error} with {option} or --free-ports"))
+                }
+                error => error.into(),
+            })?);
+        }
+        Ok(())
+    }
+
+    fn deploy(&self) -> Deploy {
+        let forge = self.forge.clone().unwrap_or_else(|| "forge".into());
+        self.contracts
+            .clone()
+            .map_or(Deploy::Recorded, |contracts| Deploy::Script { contracts, forge })
+    }
+}
+
+/// The chain and its services. Dropping it ends them all, the chain last.
+#[derive(Debug)]
+pub struct Stack {
+    _facilitator: Facilitator,
+    devnet: Devnet,
+    deployments: Deployments,
+}
+
+impl Stack {
+    /// Returns when all is ready. Only then does the deployments file appear in `home`.
+    pub async fn start(settings: &Settings, home: &Path, state_dir: PathBuf) -> Result<Self> {
+        settings.check_ports().await?;
+        let [port, _node_port, facilitator_port] = settings.ports().map(|(_, port)| port);
+        let config = DevnetConfig { port, deploy: settings.deploy(), ..DevnetConfig::new(home) };
+        let devnet = Devnet::start(config).await?;
+        create_private_dir(&state_dir)?;
+
+        let (chain, key) = (devnet.chain(), Arc::new(keys::devnet(keys::FACILITATOR)?));
+        let config = FacilitatorConfig::new(chain.clone(), key, state_dir.join("facilitator"));
+        let config = FacilitatorConfig { listen: loopback(facilitator_port), ..config };
+        let facilitator = Facilitator::start(config).await?;
+
+        devnet.publish(Some(&facilitator.url()), None)?;
+        let deployments = Deployments::from_json(&fs::read_to_string(devnet.deployments_path())?)?;
+        Ok(Self { _facilitator: facilitator, devnet, deployments })
+    }
+
+    /// The contracts' addresses and the services' URLs.
+    pub fn deployments(&self) -> &Deployments {
+        &self.deployments
+    }
+
+    /// Returns if the chain ends by itself.
+    pub async fn exited(&self) {
+        self.devnet.exited().await;
+    }
+}
