@@ -7,8 +7,8 @@ import {StakingUnbonding} from "../../src/staking/StakingUnbonding.sol";
 import {StakingManager} from "../../src/StakingManager.sol";
 import {TrustFixture} from "../base/TrustFixture.sol";
 
-/// @notice A client that is also a delegator, and tries to take its stake out while it is being refunded.
-contract Runner {
+/// @notice A client that is also a delegator, and takes a refund only if its exit is still held meanwhile.
+contract Watcher {
     StakingManager private immutable STAKING;
 
     constructor(StakingManager staking) {
@@ -16,8 +16,7 @@ contract Runner {
     }
 
     receive() external payable {
-        // The first exit of the test.
-        try STAKING.withdraw(1) {} catch {}
+        require(STAKING.getUnbonding(1).heldByDispute, "free to leave before the slash");
     }
 }
 
@@ -87,17 +86,18 @@ contract HoldsTest is TrustFixture {
     }
 
     function test_stakeCannotLeaveBetweenTheRefundAndTheSlash() external {
-        address runner = address(new Runner(staking));
-        delegateAs(runner, operator, 8_000e18);
-        uint256 exit = unbondAs(runner, 8_000e18);
-        fund(runner);
-        vm.prank(runner);
+        address watcher = address(new Watcher(staking));
+        delegateAs(watcher, operator, 8_000e18);
+        uint256 exit = unbondAs(watcher, 8_000e18);
+        fund(watcher);
+        vm.prank(watcher);
         usdc.approve(address(disputes), 12e6);
         skip(6 days);
         SessionTerms memory terms = newTerms(ETH, 1 ether);
-        (terms.client, terms.sessionKey) = (runner, stranger);
+        (terms.client, terms.sessionKey) = (watcher, stranger);
 
         judge(raise(open(terms)), true);
-        vm.assertEq(withdrawAs(runner, exit), 7_200e18);
+        vm.assertEq(watcher.balance, 1000 ether);
+        vm.assertEq(withdrawAs(watcher, exit), 7_200e18);
     }
 }

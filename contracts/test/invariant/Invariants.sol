@@ -54,7 +54,8 @@ abstract contract Invariants is Actions {
             vm.assertEq(balanceOf(assets[i], address(payment)), 0, "the escrow empties");
             vm.assertLe(balanceOf(assets[i], address(staking)), 4, "rewards leave, but for fractions of a unit");
         }
-        vm.assertEq(usdc.balanceOf(address(disputes)), 0, "bonds and fees leave");
+        // A fee of one base unit cannot be shared.
+        vm.assertLe(usdc.balanceOf(address(disputes)), disputes.disputeCount(), "bonds and fees leave");
         vm.assertEq(zai.balanceOf(address(d.services)), 0, "listing bonds leave");
         vm.assertLe(nodeStake[operators[0]] + nodeStake[operators[1]], 100, "stake leaves, but for wei of rounding");
     }
