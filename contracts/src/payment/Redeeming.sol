@@ -22,15 +22,7 @@ abstract contract Redeeming is Payouts {
 
     /// @notice Takes the whole voucher, refunds the rest and closes the session.
     function settle(uint256 sessionId, uint256 cumulativeAmount, bytes calldata signature) external nonReentrant {
-        _redeemOne(
-            Redemption({
-                sessionId: sessionId,
-                amount: cumulativeAmount,
-                cumulativeAmount: cumulativeAmount,
-                signature: signature,
-                close: true
-            })
-        );
+        _redeemOne(sessionId, cumulativeAmount, cumulativeAmount, signature, true);
     }
 
     /// @notice Takes a running total of `amount`, refunds the rest and closes the session.
@@ -39,15 +31,7 @@ abstract contract Redeeming is Payouts {
         external
         nonReentrant
     {
-        _redeemOne(
-            Redemption({
-                sessionId: sessionId,
-                amount: amount,
-                cumulativeAmount: cumulativeAmount,
-                signature: signature,
-                close: true
-            })
-        );
+        _redeemOne(sessionId, amount, cumulativeAmount, signature, true);
     }
 
     /// @notice Takes a running total of `amount` and leaves the session open.
@@ -56,15 +40,7 @@ abstract contract Redeeming is Payouts {
         external
         nonReentrant
     {
-        _redeemOne(
-            Redemption({
-                sessionId: sessionId,
-                amount: amount,
-                cumulativeAmount: cumulativeAmount,
-                signature: signature,
-                close: false
-            })
-        );
+        _redeemOne(sessionId, amount, cumulativeAmount, signature, false);
     }
 
     /// @notice Claims or settles many sessions, paying operator, treasury and stakers once per operator and asset.
@@ -82,14 +58,19 @@ abstract contract Redeeming is Payouts {
         }
     }
 
-    function _redeemOne(Redemption memory entry) private {
+    function _redeemOne(uint256 sessionId, uint256 amount, uint256 signed, bytes calldata signature, bool close)
+        private
+    {
+        Redemption memory entry = Redemption({
+            sessionId: sessionId, amount: amount, cumulativeAmount: signed, signature: signature, close: close
+        });
         bytes memory refusal = _refusalOf(entry);
         if (refusal.length != 0) {
             assembly ("memory-safe") {
                 revert(add(refusal, 32), mload(refusal))
             }
         }
-        Tally memory tally = _tallyFor(_sessions[entry.sessionId], new Tally[](1));
+        Tally memory tally = _tallyFor(_sessions[sessionId], new Tally[](1));
         _book(entry, tally);
         _payOut(tally);
     }
