@@ -9,6 +9,13 @@ import {PaymentEvents} from "../../src/libraries/PaymentEvents.sol";
 import {HostilePayee, Misbehaving} from "../base/Mocks.sol";
 import {PaymentTest} from "./PaymentTest.sol";
 
+/// @notice Honest, but gives up at once when short of gas, which leaves the escrow enough to record a debt with.
+contract CostlyWallet {
+    receive() external payable {
+        require(gasleft() > 45_000, "too little gas");
+    }
+}
+
 /// @notice Payees that cannot or will not take their money, and callers who try to make it look so.
 contract PayeesTest is PaymentTest {
     HostilePayee private payee = new HostilePayee();
@@ -147,18 +154,13 @@ contract PayeesTest is PaymentTest {
         }
     }
 
-    /// @dev The payee needs most of its gas, so a starved transfer leaves the most behind to record a debt with.
     function test_noGasLimitDefersTheRefundOfACostlyWallet() external {
-        uint256 id = _openAsPayee();
-        payee.setReentry(address(this), abi.encodeCall(this.spendGas, ()));
+        address wallet = address(new CostlyWallet());
+        vm.deal(wallet, 1 ether);
+        uint256 id = open(boundTerms(wallet, ETH, 1 ether));
         skip(1 days + 1);
         _sendWithLeastGas(abi.encodeCall(payment.reclaim, (id)));
-        vm.assertEq(address(payee).balance, 1 ether);
-    }
-
-    function spendGas() external view {
-        uint256 floor = gasleft() - 30_000;
-        while (gasleft() > floor) {}
+        vm.assertEq(wallet.balance, 1 ether);
     }
 
     function _sendWithLeastGas(bytes memory data) private {
