@@ -60,7 +60,19 @@ impl<E: Error + 'static> From<E> for Failure {
 }
 
 fn kind_of(error: &dyn Any) -> Kind {
-    error.downcast_ref().map_or(Kind::Failed, kind_on_chain)
+    let on_chain = error.downcast_ref().map(kind_on_chain);
+    on_chain.or(error.downcast_ref().map(kind_in_role)).unwrap_or(Kind::Failed)
+}
+
+fn kind_in_role(error: &aioum_trust::Error) -> Kind {
+    use aioum_trust::Error;
+    match error {
+        Error::Reverted(_) | Error::Refused(_) => Kind::Refused,
+        Error::Partly { cause, .. } => kind_in_role(cause),
+        Error::Action(_) => Kind::Usage,
+        Error::Store(_) => Kind::Failed,
+        Error::Chain(error) => kind_on_chain(error),
+    }
 }
 
 fn kind_on_chain(error: &aioum_chain::Error) -> Kind {

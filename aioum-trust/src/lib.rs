@@ -1,5 +1,43 @@
-//! The roles that make a stranger worth paying.
+//! The roles that make a stranger worth paying: staker, operator, challenger, juror, validator
+//! and voter.
+//!
+//! [`Trust`] reads. An [`Actor`] turns a wish into a [`Plan`], which has been tried against the
+//! chain and says what it will spend or lock. Nothing is sent before [`Plan::send`].
+//!
+//! ```no_run
+//! # async fn example(sender: aioum_chain::Sender) -> Result<(), Box<dyn std::error::Error>> {
+//! let trust = aioum_trust::Trust::new(sender.chain().clone());
+//! let plan = trust.actor(sender.address()).stake("12000 ZAI".parse()?).await?;
+//! println!("{}", plan.summary);
+//! plan.send(&sender).await?;
+//! # Ok(())
+//! # }
+//! ```
 
+mod contracts;
+mod dispute;
+mod error;
+mod gov;
+mod jury;
+mod owed;
+mod plan;
+mod sentences;
+mod service;
+mod stake;
+mod trust;
+mod validation;
 mod values;
 
-pub use crate::values::{Account, Id, Money, Percent, Period, Time, ValueError, Zai};
+pub use crate::{
+    dispute::{Dispute, DisputeStatus, Filing, Outcome},
+    error::{Error, Result},
+    gov::{Action, ActionError, Proposal, ProposalState, Support, Votes},
+    jury::{Ballots, Duty, Jury, Verdict},
+    plan::{Plan, Sent},
+    sentences::explain,
+    service::Listing,
+    stake::{Holdings, Node, Position, Unbonding},
+    trust::{Actor, Trust},
+    validation::Validation,
+    values::{Account, Id, Money, Percent, Period, Time, ValueError, Zai},
+};

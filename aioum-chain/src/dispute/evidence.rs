@@ -2,19 +2,18 @@
 
 use std::{fmt, str::FromStr};
 
-use aioum_core::B256;
-use alloy_primitives::keccak256;
+use aioum_core::{B256, response_hash as sha256};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use url::Url;
 
 /// The contracts' limit.
 const MAX_URI_BYTES: usize = 2048;
-const HASH_MARK: &str = "#keccak256=";
+const HASH_MARK: &str = "#sha256=";
 const INLINE_MARK: &str = "data:;base64,";
-const MAX_LOCATION_BYTES: usize = MAX_URI_BYTES - HASH_MARK.len() - 66;
+const MAX_LOCATION_BYTES: usize = MAX_URI_BYTES - HASH_MARK.len() - 64;
 const MAX_INLINE_BYTES: usize = (MAX_LOCATION_BYTES - INLINE_MARK.len()) / 4 * 3;
 
-/// Where evidence is, and its hash. It prints and parses as `<location>#keccak256=0x...`.
+/// Where evidence is, and its hash. It prints and parses as `<location>#sha256=<64 hex digits>`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EvidenceUri {
     location: Url,
@@ -46,7 +45,7 @@ impl EvidenceUri {
     ///
     /// With no location the content itself goes into the URI, and so on chain for all to read.
     pub fn new(location: Option<&str>, content: &[u8]) -> Result<Self, EvidenceError> {
-        let hash = keccak256(content);
+        let hash = sha256(content);
         match location {
             _ if content.is_empty() => Err(EvidenceError::Empty),
             Some(location) => Self::with_hash(location, hash),
@@ -59,7 +58,7 @@ impl EvidenceUri {
         }
     }
 
-    /// Names the content at `location` by its Keccak-256 hash.
+    /// Names the content at `location` by its SHA-256 hash.
     pub fn with_hash(location: &str, hash: B256) -> Result<Self, EvidenceError> {
         let location = Url::parse(location.trim()).map_err(|_| EvidenceError::Location)?;
         // A scheme of one letter is a Windows drive.
@@ -78,14 +77,14 @@ impl EvidenceUri {
         &self.location
     }
 
-    /// The content's Keccak-256 hash.
+    /// The content's SHA-256 hash.
     pub fn hash(&self) -> B256 {
         self.hash
     }
 
     /// Whether this is the content that was filed.
     pub fn names(&self, content: &[u8]) -> bool {
-        keccak256(content) == self.hash
+        sha256(content) == self.hash
     }
 
     /// The content, if the URI holds it and it has the right hash.
@@ -97,7 +96,7 @@ impl EvidenceUri {
 
 impl fmt::Display for EvidenceUri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{HASH_MARK}{}", self.location, self.hash)
+        write!(f, "{}{HASH_MARK}{:x}", self.location, self.hash)
     }
 }
 

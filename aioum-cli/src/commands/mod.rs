@@ -1,7 +1,10 @@
 //! One module for each command, with its `Args` and its `run`.
 
+mod call;
 mod devnet;
 mod facilitator;
+mod roles;
+mod sessions;
 
 use crate::{Context, Result};
 
@@ -9,15 +12,42 @@ use crate::{Context, Result};
 pub enum Command {
     /// Run a local chain with the contracts, a demo node and a facilitator
     Devnet(devnet::Args),
+    /// Pay for one call of a tool
+    Call(call::Args),
+    /// Show where each deposit is, and bring back what dead agents left
+    Sessions(sessions::Args),
     /// Pay the gas for deposits that others have signed
     Facilitator(facilitator::Args),
+    /// Stake or delegate ZAI, and claim rewards
+    Stake(roles::stake::Args),
+    /// List, price and delist services
+    Service(roles::service::Args),
+    /// Raise, answer and close disputes
+    Dispute(roles::dispute::Args),
+    /// Judge disputes
+    Juror(roles::juror::Args),
+    /// Have staked validators check a result
+    Validation(roles::validation::Args),
+    /// Propose and vote on changes to the protocol
+    Gov(roles::gov::Args),
+    /// Collect payouts that could not be delivered to your account
+    Withdraw(roles::withdraw::Args),
 }
 
 impl Command {
     pub async fn run(self, cx: &Context) -> Result {
         match self {
             Self::Devnet(args) => devnet::run(args, cx).await,
+            Self::Call(args) => call::run(args, cx).await,
+            Self::Sessions(args) => sessions::run(args, cx).await,
             Self::Facilitator(args) => facilitator::run(args, cx).await,
+            Self::Stake(args) => roles::stake::run(args, cx).await,
+            Self::Service(args) => roles::service::run(args, cx).await,
+            Self::Dispute(args) => roles::dispute::run(args, cx).await,
+            Self::Juror(args) => roles::juror::run(args, cx).await,
+            Self::Validation(args) => roles::validation::run(args, cx).await,
+            Self::Gov(args) => roles::gov::run(args, cx).await,
+            Self::Withdraw(args) => roles::withdraw::run(args, cx).await,
         }
     }
 

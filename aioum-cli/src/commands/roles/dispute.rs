@@ -1,0 +1,103 @@
+//! `aioum dispute`.
+
+use std::path::{Path, PathBuf};
+
+use aioum_chain::keys;
+use aioum_core::SessionId;
+use aioum_trust::{Dispute, Id};
+use serde_json::json;
+
+use super::{
+    Limit, RoleArgs,
+    filing::{self, FilingArgs},
+};
+use crate::{Context, Failure, Kind, Result, output::columns};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    role: RoleArgs,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Show one dispute, or the newest
+    Show {
+        id: Option<Id>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Dispute a session of yours, for a bond and a jury fee
+    Raise {
+        /// As `aioum sessions` shows it
+        session: SessionId,
+        #[command(flatten)]
+        evidence: FilingArgs,
+    },
+    /// Give the jury your side, as the disputed operator
+    Answer {
+        id: Id,
+        #[command(flatten)]
+        answer: FilingArgs,
+    },
+    /// Check that a file is the evidence or the answer that was filed
+    Check { id: Id, file: PathBuf },
+    /// Carry out the jury's verdict
+    Finalize { id: Id },
+    /// Ask governance to rule, as a party, after a tie or too few votes
+    Escalate { id: Id },
+    /// Close a dispute that got no verdict in time, and refund its client
+    #[command(visible_alias = "close")]
+    CloseStale { id: Id },
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result {
+    let is_operator = matches!(args.action, Action::Answer { .. });
+    let role =
+        args.role.connect(cx, if is_operator { keys::OPERATOR } else { keys::CLIENT }).await?;
+    match args.action {
+        Action::Show { id: Some(id), .. } => cx.out.show(&role.trust.dispute(id).await?),
+        Action::Show { id: None, limit } => {
+            let disputes = role.trust.disputes(limit.limit).await?;
+            cx.out.report(&disputes, table(&disputes))
+        }
+        Action::Raise { session, evidence } => {
+            let evidence = evidence.uri()?;
+            role.step(async |actor, _| actor.raise(session, &evidence).await).await
+        }
+        Action::Answer { id, answer } => {
+            let answer = answer.uri()?;
+            role.step(async |actor, _| actor.answer(id, &answer).await).await
+        }
+        Action::Check { id, file } => check(&role.trust.dispute(id).await?, &file, cx),
+        Action::Finalize { id } => role.step(async |actor, _| actor.finalize(id).await).await,
+        Action::Escalate { id } => role.step(async |actor, _| actor.escalate(id).await).await,
+        Action::CloseStale { id } => role.step(async |actor, _| actor.close_stale(id).await).await,
+    }
+}
+
+fn table(disputes: &[Dispute]) -> String {
+    let row = |d: &Dispute| {
+        let next = d.next.clone().unwrap_or_default();
+        vec![d.id.to_string(), d.status.to_string(), d.operator.to_string(), next]
+    };
+    let head = ["Id", "Status", "Operator", "Next"].map(String::from).into();
+    columns(&[head].into_iter().chain(disputes.iter().map(row)).collect::<Vec<_>>()).join("\n")
+}
+
+fn check(dispute: &Dispute, file: &Path, cx: &Context) -> Result {
+    let (content, id, file) = (filing::read(file)?, dispute.id, file.display());
+    let filed = [("evidence", Some(&dispute.evidence)), ("answer", dispute.answer.as_ref())];
+    match filed.into_iter().find(|(_, filing)| filing.is_some_and(|filing| filing.names(&content)))
+    {
+        Some((part, _)) => {
+            cx.out.report(&json!({"is": part}), format!("{file} is the {part} of dispute {id}."))
+        }
+        None => Err(Failure::new(
+            Kind::Refused,
+            format!("{file} has the hash of neither the evidence nor the answer of dispute {id}"),
+        )),
+    }
+}

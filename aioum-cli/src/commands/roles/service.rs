@@ -1,0 +1,101 @@
+//! `aioum service`.
+
+use aioum_chain::keys;
+use aioum_core::{Amount, Asset};
+use aioum_trust::{Account, Id, Percent};
+
+use super::{Limit, RoleArgs};
+use crate::{Context, Result};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    role: RoleArgs,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Show one service, or the newest
+    Show {
+        id: Option<Id>,
+        /// Only this operator's
+        #[arg(long, value_name = "ADDRESS", conflicts_with = "id")]
+        operator: Option<Account>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Put a new service on the market, for a bond in ZAI
+    List {
+        /// Such as mcp:weather
+        category: String,
+        /// The price of a call, such as "0.01 USDC"; repeat it for the same price in USDT
+        #[arg(long = "price", required = true, value_name = "AMOUNT")]
+        prices: Vec<Amount>,
+        /// Where the service is described
+        #[arg(long, value_name = "URI", default_value = "", hide_default_value = true)]
+        descriptor: String,
+    },
+    /// Set the price of a call, for new sessions
+    Price {
+        id: Id,
+        /// One for each asset to set or add, such as "0.02 USDC"
+        #[arg(required = true)]
+        prices: Vec<Amount>,
+    },
+    /// Show or change the assets that a service accepts
+    Assets {
+        id: Id,
+        /// Accept an asset at this price, such as "0.00001 ETH"
+        #[arg(long, value_name = "AMOUNT")]
+        add: Vec<Amount>,
+        /// Stop accepting an asset
+        #[arg(long, value_name = "ASSET")]
+        remove: Vec<Asset>,
+    },
+    /// Set the stakers' share of each payment
+    Split {
+        id: Id,
+        /// Such as 15%
+        share: Percent,
+    },
+    /// Say where a service is described
+    Descriptor { id: Id, uri: String },
+    /// Take a service down for good
+    Delist { id: Id },
+    /// Take back the bond of a delisted service
+    WithdrawBond { id: Id },
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result {
+    let role = args.role.connect(cx, keys::OPERATOR).await?;
+    match args.action {
+        Action::Show { id: Some(id), .. } => cx.out.show(&role.trust.listing(id).await?),
+        Action::Show { id: None, operator, limit } => {
+            cx.out.show(&role.trust.listings(operator.map(|o| o.0), limit.limit).await?)
+        }
+        Action::List { category, prices, descriptor } => {
+            role.step(async |actor, _| actor.list(&category, &descriptor, &prices).await).await
+        }
+        Action::Price { id, prices } => {
+            role.step(async |actor, _| actor.set_prices(id, &prices, &[]).await).await
+        }
+        Action::Assets { id, add, remove } if add.is_empty() && remove.is_empty() => {
+            cx.out.show(&role.trust.listing(id).await?.prices)
+        }
+        Action::Assets { id, add, remove } => {
+            role.step(async |actor, _| actor.set_prices(id, &add, &remove).await).await
+        }
+        Action::Split { id, share } => {
+            role.step(async |actor, _| actor.set_split(id, share).await).await
+        }
+        Action::Descriptor { id, uri } => {
+            role.step(async |actor, _| actor.set_descriptor(id, &uri).await).await
+        }
+        Action::Delist { id } => role.step(async |actor, _| actor.delist(id).await).await,
+        Action::WithdrawBond { id } => {
+            role.step(async |actor, _| actor.withdraw_bond(id).await).await
+        }
+    }
+}

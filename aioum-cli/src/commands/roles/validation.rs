@@ -1,0 +1,85 @@
+//! `aioum validation`.
+
+use std::path::PathBuf;
+
+use aioum_chain::keys;
+use aioum_core::{B256, response_hash};
+use aioum_trust::{Account, Id};
+
+use super::{
+    Limit, RoleArgs,
+    filing::{self, FilingArgs},
+    juror::DEVNET_JUROR,
+};
+use crate::{Context, Result};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    role: RoleArgs,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Show one validation, or the newest
+    Show {
+        id: Option<Id>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// Ask staked validators to run a job again, and to compare an operator's result
+    Request {
+        /// Whose result it is
+        operator: Account,
+        #[command(flatten)]
+        result: ResultArgs,
+        #[command(flatten)]
+        job: FilingArgs,
+    },
+    /// Say whether you got the same result
+    Respond {
+        id: Id,
+        #[arg(ignore_case = true)]
+        finding: Finding,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = false)]
+struct ResultArgs {
+    /// A file with the result; only its hash is published
+    #[arg(long, value_name = "FILE")]
+    result: Option<PathBuf>,
+    /// The result's SHA-256 hash, as the node's receipt names it
+    #[arg(long, value_name = "HASH")]
+    result_hash: Option<B256>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Finding {
+    Agree,
+    Disagree,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result {
+    let is_validator = matches!(args.action, Action::Respond { .. });
+    let role =
+        args.role.connect(cx, if is_validator { DEVNET_JUROR } else { keys::CLIENT }).await?;
+    match args.action {
+        Action::Show { id: Some(id), .. } => cx.out.show(&role.trust.validation(id).await?),
+        Action::Show { id: None, limit } => {
+            cx.out.show(&role.trust.validations(limit.limit).await?)
+        }
+        Action::Request { operator, result, job } => {
+            let content = result.result.as_deref().map(filing::read).transpose()?;
+            let hash = content.map(|content| response_hash(&content)).or(result.result_hash);
+            let (hash, job) = (hash.expect("the parser requires one of them"), job.uri()?);
+            role.step(async |actor, _| actor.request_validation(operator.0, hash, &job).await).await
+        }
+        Action::Respond { id, finding } => {
+            role.step(async |actor, _| actor.respond(id, finding == Finding::Agree).await).await
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! Disputes, as their parties and onlookers see them.
+
+use std::fmt;
+
+use aioum_chain::{At, EvidenceUri, contracts::DisputeManager as Basic};
+use aioum_core::{Address, SessionId, SessionStatus};
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use serde::Serialize;
+
+use crate::{
+    Account, Actor, Id, Jury, Money, Period, Plan, Result, Time, Trust, Zai,
+    contracts::{CommitRevealArbitrator as Arbitrator, DisputeManager as Manager},
+    error::refuse,
+    trust::newest_first,
+};
+
+/// Where a dispute stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum DisputeStatus {
+    /// It waits for a verdict.
+    Open,
+    /// The client won.
+    Upheld,
+    /// The operator won.
+    Rejected,
+    /// No verdict came in time.
+    TimedOut,
+}
+
+/// A client's challenge of one session.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Dispute {
+    /// Its number.
+    pub id: Id,
+    /// Where it stands.
+    pub status: DisputeStatus,
+    /// What happens next, while it is open.
+    pub next: Option<String>,
+    /// The disputed session.
+    pub session_id: SessionId,
+    /// Who raised it.
+    pub client: Account,
+    /// Whom it is against.
+    pub operator: Account,
+    /// When it was raised.
+    pub raised_at: Time,
+    /// When anyone may close it, if it has no verdict.
+    pub stale_at: Time,
+    /// Whether governance has been asked to rule.
+    pub escalated: bool,
+    /// What the client loses to the operator if it is rejected.
+    pub bond: Money,
+    /// What the jurors share.
+    pub jury_fee: Money,
+    /// What is cut from the node's stake if it is upheld.
+    pub stake_at_risk: Zai,
+    /// The contract that judges it.
+    pub arbitrator: Account,
+    /// The client's side.
+    pub evidence: Filing,
+    /// The operator's side.
+    pub answer: Option<Filing>,
+    /// The votes, unless the arbitrator is no staked jury.
+    pub jury: Option<Jury>,
+    /// What moved when it closed.
+    pub outcome: Option<Outcome>,
+}
+
+/// What a party put on chain. It is a stranger's text.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Filing {
+    /// As it was filed.
+    pub uri: String,
+    /// False means that its content can be swapped, and proves nothing.
+    pub has_hash: bool,
+    /// The content, if the URI holds it.
+    pub statement: Option<String>,
+}
+
+/// The money that a closed dispute moved, beside its bond and fee.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    /// The escrow that went back to the client.
+    pub refund: Option<Money>,
+    /// What was cut from the node's stake.
+    pub slashed: Zai,
+    /// The client's part of that.
+    pub reward: Zai,
+}
+
+impl DisputeStatus {
+    pub(crate) fn from_code(code: u8) -> Option<Self> {
+        let all = [Self::Open, Self::Upheld, Self::Rejected, Self::TimedOut];
+        all.get(usize::from(code.checked_sub(1)?)).copied()
+    }
+}
+
+impl fmt::Display for DisputeStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Open => "open",
+            Self::Upheld => "upheld",
+            Self::Rejected => "rejected",
+            Self::TimedOut => "timed out",
+        })
+    }
+}
+
+impl Filing {
+    pub(crate) fn new(uri: String) -> Self {
+        let parsed = uri.parse::<EvidenceUri>().ok();
+        let content = parsed.as_ref().and_then(EvidenceUri::inline_content);
+        let statement = content.map(|content| String::from_utf8_lossy(&content).into_owned());
+        Self { uri, has_hash: parsed.is_some(), statement }
+    }
+
+    /// Whether this is the content that was filed.
+    pub fn names(&self, content: &[u8]) -> bool {
+        self.uri.parse::<EvidenceUri>().is_ok_and(|uri| uri.names(content))
+    }
+}
+
+impl Dispute {
+    fn next_step(&self, now: Time) -> String {
+        let (id, stale_at) = (self.id, self.stale_at);
+        match &self.jury {
+            Some(Jury { commit_ends_at: Some(end), .. }) if now < *end => {
+                format!("jurors commit until {end}")
+            }
+            Some(Jury { commit_ends_at, voting_ends_at: end, .. }) if now < *end => {
+                format!("jurors {} until {end}", commit_ends_at.map_or("vote", |_| "reveal"))
+            }
+            Some(Jury { verdict: Some(_), .. }) => {
+                format!("anyone may run `aioum dispute finalize {id}`")
+            }
+            _ if now >= stale_at => format!("anyone may run `aioum dispute close-stale {id}`"),
+            Some(_) if !self.escalated => {
+                format!("a party may run `aioum dispute escalate {id}` until {stale_at}")
+            }
+            Some(_) => format!("governance may rule until {stale_at}"),
+            None => format!("the arbitrator may rule until {stale_at}"),
+        }
+    }
+}
+
+impl Trust {
+    /// One dispute.
+    pub async fn dispute(&self, id: Id) -> Result<Dispute> {
+        let (found, status) = self.dispute_record(id).await?;
+        let (session_id, is_open) = (SessionId(found.sessionId), status == DisputeStatus::Open);
+        let (token, jury, now) =
+            tokio::try_join!(self.bond_token(), self.jury(found.arbitrator, id), self.now())?;
+        let mut outcome = None;
+        if !is_open {
+            let session = self.chain.session(session_id, At::Latest).await?;
+            let refund = session.map(|session| self.money(session.asset, found.refund));
+            outcome =
+                Some(Outcome { refund, slashed: Zai(found.slashed), reward: Zai(found.reward) });
+        }
+        let dispute = Dispute {
+            id,
+            status,
+            next: None,
+            session_id,
+            client: Account(found.client),
+            operator: Account(found.operator),
+            raised_at: Time(found.raisedAt.to()),
+            stale_at: Time(found.staleAt.to()),
+            escalated: found.escalated,
+            bond: self.money(token, found.bond),
+            jury_fee: self.money(token, found.juryFee),
+            stake_at_risk: Zai(found.slashAmount),
+            arbitrator: Account(found.arbitrator),
+            evidence: Filing::new(found.evidenceURI),
+            answer: Some(found.answerURI).filter(|uri| !uri.is_empty()).map(Filing::new),
+            jury,
+            outcome,
+        };
+        Ok(Dispute { next: is_open.then(|| dispute.next_step(now)), ..dispute })
+    }
+
+    /// The newest disputes.
+    pub async fn disputes(&self, limit: usize) -> Result<Vec<Dispute>> {
+        self.all_disputes().await?.take(limit).try_collect().await
+    }
+
+    pub(crate) async fn all_disputes(&self) -> Result<impl Stream<Item = Result<Dispute>>> {
+        let count = self.read(self.at().dispute_manager, Manager::disputeCountCall).await?;
+        Ok(newest_first(count.try_into().unwrap_or(u64::MAX), |id| self.dispute(id)))
+    }
+
+    pub(crate) async fn bond_token(&self) -> Result<Address> {
+        self.read(self.at().dispute_manager, Basic::bondTokenCall).await
+    }
+
+    async fn dispute_record(&self, id: Id) -> Result<(Manager::Dispute, DisputeStatus)> {
+        let call = Manager::getDisputeCall { disputeId: id.0 };
+        let found = self.read(self.at().dispute_manager, call).await?;
+        match DisputeStatus::from_code(found.status) {
+            Some(status) => Ok((found, status)),
+            None => refuse!("there is no dispute {id}"),
+        }
+    }
+}
+
+impl Actor {
+    /// Disputes a session of the account's, for a bond and a jury fee.
+    pub async fn raise(&self, session: SessionId, evidence: &EvidenceUri) -> Result<Plan> {
+        let token = self.bond_token().await?;
+        let raise = self.chain.dispute_calls(self.me, session, evidence).await;
+        let raise = self.name_shortfall(token, raise)?;
+        let found = self.chain.session(session, At::Latest).await?;
+        let escrow = match found.filter(|found| found.status == SessionStatus::Open) {
+            Some(open) => {
+                let unclaimed = self.money(open.asset, open.deposited - open.spent);
+                format!("The {unclaimed} in escrow is frozen, and refunded unless you lose.")
+            }
+            None => "The session has closed, so there is no escrow to refund.".into(),
+        };
+        Ok(self
+            .plan_untried(format!("Dispute session {session}"), raise.calls)
+            .approving(self.money(token, raise.bond + raise.jury_fee))
+            .creating::<Basic::DisputeRaised>(self.at().dispute_manager)
+            .spending(self.money(token, raise.jury_fee))
+            .locking(self.money(token, raise.bond))
+            .noting("If you lose, the bond goes to the operator. If no juror votes, the fee comes back.")
+            .noting(escrow)
+            .noting(publication(evidence)))
+    }
+
+    /// Puts the operator's side before the jury, once.
+    pub async fn answer(&self, id: Id, answer: &EvidenceUri) -> Result<Plan> {
+        let call = Manager::answerDisputeCall { disputeId: id.0, answerURI: answer.to_string() };
+        let plan = self.plan(self.at().dispute_manager, call, format!("Answer dispute {id}"));
+        Ok(plan.await?.noting("A dispute takes one answer.").noting(publication(answer)))
+    }
+
+    /// Carries out the jury's verdict.
+    pub async fn finalize(&self, id: Id) -> Result<Plan> {
+        let Dispute { arbitrator, jury, stake_at_risk, bond, .. } = self.dispute(id).await?;
+        let summary = match jury.filter(|jury| jury.uphold > jury.reject) {
+            Some(_) => format!("Uphold dispute {id}: refund the client, and slash {stake_at_risk}"),
+            None => format!("Reject dispute {id}: pay its bond of {bond} to the operator"),
+        };
+        self.plan(arbitrator.0, Arbitrator::finalizeCall { disputeId: id.0 }, summary).await
+    }
+
+    /// Asks governance to rule, after a tie or too few votes.
+    pub async fn escalate(&self, id: Id) -> Result<Plan> {
+        let (found, _) = self.dispute_record(id).await?;
+        let call = Arbitrator::escalateCall { disputeId: id.0 };
+        let plan = self.plan(found.arbitrator, call, format!("Put dispute {id} before governance"));
+        let (wait, jury) =
+            (Period(found.escalationPeriod.into()), self.jury_name(found.arbitrator));
+        Ok(plan
+            .await?
+            .noting(format!("The escrow and the bond stay locked for up to {wait} more."))
+            .noting(format!(
+                "It needs a proposal of \"{jury}.rule({id}, true)\", or false to reject."
+            )))
+    }
+
+    /// Closes a dispute that got no verdict in time.
+    pub async fn close_stale(&self, id: Id) -> Result<Plan> {
+        let call = Manager::resolveStaleCall { disputeId: id.0 };
+        let plan =
+            self.plan(self.at().dispute_manager, call, format!("Close dispute {id} as stale"));
+        Ok(plan.await?.noting("The client gets back its escrow and bond, and nobody is slashed."))
+    }
+
+    fn jury_name(&self, arbitrator: Address) -> String {
+        let known = crate::gov::contract_name(self.at(), arbitrator).map(str::to_owned);
+        known.unwrap_or_else(|| format!("CommitRevealArbitrator@{arbitrator}"))
+    }
+}
+
+pub(crate) fn publication(filed: &EvidenceUri) -> String {
+    match filed.inline_content() {
+        Some(_) => "The statement goes on chain, where anyone can read it for good.".into(),
+        None => format!("Keep the file at {} unchanged: its hash goes on chain.", filed.location()),
+    }
+}

@@ -1,0 +1,114 @@
+//! The contracts' errors as sentences.
+
+use aioum_chain::Revert;
+
+use crate::{DisputeStatus, Percent, ProposalState, Time, Zai};
+
+/// `{field}` is one of the error's figures, and `{field:kind}` says how to write it.
+#[rustfmt::skip]
+const SENTENCES: &[(&str, &str)] = &[
+    ("OutOfBounds", "{parameter:name} must be from {min} to {max}, not {value}"),
+    ("ZeroAddress", "{parameter:name} cannot be the zero address"),
+    ("ZeroAmount", "the amount must be above zero"),
+    ("NotAContract", "there is no contract at {account}"),
+    ("NothingOwed", "nothing is owed to this account"),
+    ("OwnableUnauthorizedAccount", "only governance may do this, not {account}"),
+
+    ("BelowMinSelfStake", "own stake would be {selfStake:zai}, and it must be at least {minSelfStake:zai} or nothing"),
+    ("NotAnOperator", "{operator} has too little stake of its own to take delegations"),
+    ("SelfDelegation", "an operator adds to its own stake with `aioum stake stake`"),
+    ("PoolTooDiluted", "{operator} has been slashed too often to take new delegations"),
+    ("InsufficientStake", "{amount:zai} is more than the {staked:zai} that this account has on that node"),
+    ("NoRewards", "{holder} has no rewards in the token {asset} on the node of {operator}"),
+    ("UnknownUnbonding", "there is no unbonding {id}, or it has been withdrawn"),
+    ("NotUnbondingHolder", "unbonding {id} belongs to {holder}"),
+    ("StillUnbonding", "unbonding {id} can be withdrawn from {maturesAt:time}"),
+    ("HeldByDispute", "unbonding {id} waits for an open dispute against {operator}"),
+    ("StakeTokenAsReward", "ZAI cannot be a reward asset"),
+    ("TooManyRewardAssets", "there can be at most {max} reward assets"),
+
+    ("NotStaked", "{operator} has too little stake of its own to list a service; add some with `aioum stake stake`"),
+    ("UnknownService", "there is no service {serviceId}"),
+    ("NotServiceOperator", "the service belongs to {operator}, not to {caller}"),
+    ("ServiceNotActive", "service {serviceId} has been delisted"),
+    ("NotAToken", "{asset} is not a token"),
+    ("DecimalsDiffer", "{asset} has {decimals} decimals and not {expected}, so it needs a price of its own"),
+    ("StillListed", "service {serviceId} holds its bond until it is delisted"),
+    ("BondLocked", "the bond can be withdrawn from {releaseAt:time}"),
+    ("NoBond", "the bond of service {serviceId} has been withdrawn already"),
+
+    ("NoArbitrator", "governance has named no arbitrator, so no dispute can be raised"),
+    ("UnknownSession", "there is no session {sessionId}"),
+    ("NotSessionClient", "only the session's client {client} may dispute it, not {sender}"),
+    ("AlreadyDisputed", "session {sessionId} has been disputed already, and can be only once"),
+    ("DisputeWindowClosed", "the session closed at {closedAt:time}, and could be disputed until {endedAt:time}"),
+    ("BondNotReceived", "the token delivered {received} units of a bond of {expected}"),
+    ("UnknownDispute", "there is no dispute {disputeId}"),
+    ("DisputeClosed", "dispute {disputeId} is closed: it was {status:dispute}"),
+    ("NotDisputedOperator", "only the disputed operator {operator} may answer, not {sender}"),
+    ("AlreadyAnswered", "dispute {disputeId} has been answered already"),
+    ("AlreadyEscalated", "dispute {disputeId} is before governance already"),
+    ("AlreadyStale", "dispute {disputeId} went stale at {staleAt:time}; close it with `aioum dispute close-stale`"),
+    ("NotStale", "dispute {disputeId} can be closed as stale from {staleAt:time}"),
+    ("VerdictReady", "dispute {disputeId} has a verdict; carry it out with `aioum dispute finalize`"),
+    ("NoJuryFee", "{juror} has no fee to claim for dispute {disputeId}; it is paid once, after the close, to those whose votes counted"),
+
+    ("UnknownCase", "this jury has no case for dispute {disputeId}"),
+    ("CaseClosed", "dispute {disputeId} is closed: it was {status:dispute}"),
+    ("PartyCannotJudge", "{juror} is a party to the dispute, so it cannot judge it"),
+    ("JurorStakeTooLow", "a juror needs {minJurorStake:zai} of own stake from before the dispute, and this account had {stake:zai}"),
+    ("AlreadyVoted", "the vote of {juror} on dispute {disputeId} has been counted already"),
+    ("VotingOver", "voting on dispute {disputeId} ended at {endedAt:time}"),
+    ("VotingNotOver", "voting on dispute {disputeId} lasts until {endsAt:time}"),
+    ("NoVerdict", "dispute {disputeId} has no verdict, with {upholdWeight:zai} to uphold, {rejectWeight:zai} to reject and a quorum of {quorum:zai}; a party may escalate it"),
+    ("NotAParty", "only the client or the operator may escalate, not {sender}"),
+    ("NotEscalated", "governance can rule on dispute {disputeId} only after it is escalated"),
+    ("CommitPeriodOver", "votes on dispute {disputeId} could be committed until {endedAt:time}"),
+    ("RevealNotStarted", "votes on dispute {disputeId} can be revealed from {startsAt:time}"),
+    ("AlreadyCommitted", "{juror} has committed a vote on dispute {disputeId} already, and it cannot be changed"),
+    ("NotCommitted", "{juror} committed no vote on dispute {disputeId}"),
+    ("CommitmentMismatch", "this is not the vote that {juror} committed on dispute {disputeId}"),
+
+    ("UnknownValidation", "there is no validation {id}"),
+    ("PartyCannotValidate", "{validator} asked for this validation or is its subject, so it cannot respond"),
+    ("ValidatorStakeTooLow", "a validator needs {minValidatorStake:zai} of own stake from before the request, and this account has {stake:zai}"),
+    ("AlreadyResponded", "{validator} has responded to validation {id} already"),
+
+    ("ERC20ExceededCap", "the supply would be {increasedSupply:zai}, above the cap of {cap:zai}"),
+    ("GovernorNonexistentProposal", "there is no proposal {proposalId}"),
+    ("GovernorInsufficientProposerVotes", "proposing takes votes of {threshold:zai}, and {proposer} has {votes:zai}; ZAI counts only after `aioum gov delegate`"),
+    ("GovernorRestrictedProposer", "the description reserves this proposal for another account than {proposer}"),
+    ("GovernorAlreadyCastVote", "{voter} has voted on this proposal already"),
+    ("GovernorUnexpectedProposalState", "this cannot be done while proposal {proposalId} is {current:proposal}"),
+    ("GovernorUnableToCancel", "only its proposer can cancel a proposal, and only before voting starts"),
+    ("TimelockUnexpectedOperationState", "the timelock does not hold this proposal as ready"),
+];
+
+/// A contract's error as a sentence with its figures, if it is one that a role can meet.
+pub fn explain(revert: &Revert) -> Option<String> {
+    let (_, template) = SENTENCES.iter().find(|(name, _)| Some(*name) == revert.name())?;
+    // Bounds are plain numbers, unless the parameter's name says that they are shares.
+    let shares = revert.field("parameter").is_some_and(|name| name.ends_with("Bps\""));
+    let mut parts = template.split('{');
+    let mut sentence = parts.next()?.to_owned();
+    for part in parts {
+        let (slot, rest) = part.split_once('}')?;
+        let (field, kind) =
+            slot.split_once(':').unwrap_or((slot, if shares { "share" } else { "" }));
+        let figure = revert.field(field)?;
+        sentence += &(written(figure, kind).unwrap_or_else(|| figure.to_owned()) + rest);
+    }
+    Some(sentence)
+}
+
+fn written(figure: &str, kind: &str) -> Option<String> {
+    Some(match kind {
+        "name" => figure.trim_matches('"').to_owned(),
+        "zai" => Zai(figure.parse().ok()?).to_string(),
+        "time" => Time(figure.parse().ok()?).to_string(),
+        "share" => Percent(figure.parse().ok()?).to_string(),
+        "dispute" => DisputeStatus::from_code(figure.parse().ok()?)?.to_string(),
+        "proposal" => ProposalState::from_code(figure.parse().ok()?)?.to_string(),
+        _ => return None,
+    })
+}
