@@ -1,1 +1,18 @@
 //! libaioum: AIOUM for Python, Swift and C.
+//!
+//! `protocol` and `agent` hold the objects, which uniffi exports as they are. `c` wraps the same
+//! objects. A name that starts with `Raw` is plumbing, which each language wraps in its own idiom.
+//!
+//! A function whose arguments can be malformed returns a `Result` even if its body cannot fail,
+//! because that is how uniffi reports such an argument.
+
+#[cfg(feature = "agent")]
+mod agent;
+mod c;
+mod error;
+mod protocol;
+mod types;
+
+use error::{AioumError, Result};
+
+uniffi::setup_scaffolding!("aioum");

@@ -1,0 +1,149 @@
+//! The layer that does its own networking and storage.
+//!
+//! A method is a [`Job`], written once. uniffi exports it in a line below, and C in `c/agent.rs`.
+
+mod error;
+#[cfg(unix)]
+mod fork;
+mod log;
+mod options;
+mod process;
+mod results;
+mod task;
+mod wallet;
+
+use std::{mem, sync::Arc};
+
+use aioum_client::{Agent, AgentOptions, CallOptions};
+use aioum_core::{Address, Amount, SessionId};
+use tokio::sync::OnceCell;
+
+use self::process::Process;
+pub use self::{log::*, options::*, results::*, task::*, wallet::*};
+use crate::{AioumError, Result};
+
+/// Pays for calls within a budget.
+#[derive(uniffi::Object)]
+pub struct RawAgent {
+    process: &'static Process,
+    client: Arc<Client>,
+}
+
+/// Connects at its first use, so that an async host can make an agent without blocking.
+struct Client {
+    options: AgentOptions,
+    agent: OnceCell<Agent>,
+}
+
+impl RawAgent {
+    fn job<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
+        &self,
+        work: impl FnOnce(Agent) -> F + Send + 'static,
+    ) -> Result<Job<T>> {
+        if !self.process.is_this_one() {
+            let message =
+                "this agent belongs to the parent process; make one after the fork".into();
+            return Err(AioumError::Closed { message });
+        }
+        let client = self.client.clone();
+        Ok(Job::new(self.process, async move {
+            let open = || Box::pin(Agent::open(client.options.clone()));
+            let agent = client.agent.get_or_try_init(open).await?.clone();
+            work(agent).await
+        }))
+    }
+
+    pub(crate) fn connecting(&self) -> Result<Job<Address>> {
+        self.job(async |agent| Ok(agent.address()))
+    }
+
+    pub(crate) fn calling(
+        &self,
+        (target, tool, arguments): (String, String, String),
+        idempotency_key: Option<String>,
+        timeout_seconds: Option<f64>,
+    ) -> Result<Job<CallResult>> {
+        let options = CallOptions { idempotency_key, timeout: duration(timeout_seconds)? };
+        self.job(async move |agent| {
+            Ok(CallResult(agent.call_json(&target, &tool, &arguments, &options).await?))
+        })
+    }
+
+    pub(crate) fn counting_spent(&self) -> Result<Job<Amount>> {
+        self.job(async |agent| Ok(agent.spent().await?))
+    }
+
+    pub(crate) fn counting_remaining(&self) -> Result<Job<Amount>> {
+        self.job(async |agent| Ok(agent.remaining().await?))
+    }
+
+    pub(crate) fn disputing(&self, session: SessionId, evidence_uri: &str) -> Result<Job<u64>> {
+        let evidence = evidence_uri.parse().map_err(AioumError::argument)?;
+        self.job(async move |agent| Ok(agent.dispute(session, &evidence).await?))
+    }
+
+    pub(crate) fn closing(&self) -> Result<Job<Vec<SessionReport>>> {
+        self.job(async |agent| Ok(agent.close().await?.into_iter().map(Into::into).collect()))
+    }
+}
+
+#[uniffi::export]
+impl RawAgent {
+    #[uniffi::constructor]
+    pub fn new(options: RawOptions, signer: Option<Arc<RawSigner>>) -> Result<Self> {
+        let client =
+            Client { options: options.resolve(signer.as_deref())?, agent: OnceCell::new() };
+        Ok(Self { process: Process::get()?, client: Arc::new(client) })
+    }
+
+    pub fn budget(&self) -> Amount {
+        self.client.options.budget
+    }
+
+    /// Whether this process has connected it, so that it may have sessions to close.
+    pub fn is_connected(&self) -> bool {
+        self.process.is_this_one() && self.client.agent.initialized()
+    }
+
+    pub fn connect(&self, wait_ms: u32) -> Result<RawProgress> {
+        self.connecting()?.start(wait_ms, |value| RawProgress::Connected { value })
+    }
+
+    pub fn call(
+        &self,
+        target: String,
+        tool: String,
+        arguments: String,
+        idempotency_key: Option<String>,
+        timeout_seconds: Option<f64>,
+        wait_ms: u32,
+    ) -> Result<RawProgress> {
+        let job = self.calling((target, tool, arguments), idempotency_key, timeout_seconds)?;
+        job.start(wait_ms, |result| RawProgress::Called { value: Arc::new(result) })
+    }
+
+    pub fn spent(&self, wait_ms: u32) -> Result<RawProgress> {
+        self.counting_spent()?.start(wait_ms, |value| RawProgress::Counted { value })
+    }
+
+    pub fn remaining(&self, wait_ms: u32) -> Result<RawProgress> {
+        self.counting_remaining()?.start(wait_ms, |value| RawProgress::Counted { value })
+    }
+
+    pub fn dispute(&self, session: SessionId, evidence: &str, wait_ms: u32) -> Result<RawProgress> {
+        self.disputing(session, evidence)?.start(wait_ms, |value| RawProgress::Disputed { value })
+    }
+
+    pub fn close(&self, wait_ms: u32) -> Result<RawProgress> {
+        self.closing()?.start(wait_ms, |value| RawProgress::Closed { value })
+    }
+}
+
+impl Drop for RawAgent {
+    /// A forked child must not release the files and sockets that its parent is using.
+    fn drop(&mut self) {
+        if !self.process.is_this_one() {
+            mem::forget(self.client.clone());
+        }
+    }
+}

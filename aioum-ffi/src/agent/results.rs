@@ -1,0 +1,83 @@
+//! What an agent's methods give back.
+
+use std::sync::Arc;
+
+use aioum_core::{Address, Amount, ServiceId, SessionId, Timestamp};
+use serde::Serialize;
+
+use super::RawTask;
+
+/// How far a method got. Each language unwraps the `value` in one place.
+#[derive(uniffi::Enum)]
+pub enum RawProgress {
+    Pending { task: Arc<RawTask> },
+    Called { value: Arc<CallResult> },
+    Counted { value: Amount },
+    Connected { value: Address },
+    Closed { value: Vec<SessionReport> },
+    Disputed { value: u64 },
+}
+
+/// A tool's answer, which the node has signed for.
+#[derive(Debug, uniffi::Object)]
+pub struct CallResult(pub(super) aioum_client::CallResult);
+
+/// What a call cost, and who was paid.
+#[derive(Debug, uniffi::Record)]
+pub struct Bill {
+    pub price: Amount,
+    pub operator: Option<Address>,
+    /// The session that paid, unless this was a single x402 payment.
+    pub session_id: Option<SessionId>,
+}
+
+#[uniffi::export]
+impl CallResult {
+    pub fn raw_text(&self) -> String {
+        self.0.text()
+    }
+
+    pub fn raw_json(&self) -> String {
+        self.0.json.clone()
+    }
+
+    pub fn raw_bill(&self) -> Bill {
+        Bill { price: self.0.price, operator: self.0.operator, session_id: self.0.session }
+    }
+}
+
+/// Where a session's money is.
+#[derive(Debug, Serialize, uniffi::Record)]
+pub struct SessionReport {
+    pub session_id: SessionId,
+    /// The node.
+    pub url: String,
+    pub operator: Address,
+    pub service_id: ServiceId,
+    /// In words, such as `closed`.
+    pub state: String,
+    pub deposited: Amount,
+    pub spent: Amount,
+    /// What has not come back yet.
+    pub in_escrow: Amount,
+    pub refunded: Amount,
+    /// When the escrow can be reclaimed without the node, in seconds since 1970.
+    pub deadline: Option<Timestamp>,
+}
+
+impl From<aioum_client::SessionReport> for SessionReport {
+    fn from(report: aioum_client::SessionReport) -> Self {
+        Self {
+            session_id: report.id,
+            url: report.url,
+            operator: report.operator,
+            service_id: report.service_id,
+            state: report.state.to_string(),
+            deposited: report.deposited,
+            spent: report.spent,
+            in_escrow: report.in_escrow,
+            refunded: report.refunded,
+            deadline: report.deadline,
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! `Agent`, for C. Every function blocks the calling thread.
+
+use std::{mem::MaybeUninit, sync::Arc};
+
+use aioum_core::SessionId;
+use serde_json::json;
+
+use super::{boundary::*, callback::aioum_wallet, plain::*, status::aioum_status};
+use crate::{
+    AioumError, Result,
+    agent::*,
+    protocol::{Deployments, LocalSigner},
+    types::{address, uint256},
+};
+
+/// Agent layer. Start from `{0}`: what stays NULL or 0 has its default. Amounts are text such as
+/// "5 USDC".
+#[repr(C)]
+pub struct aioum_agent_options<'a> {
+    /// Required: "devnet", "base", "base-sepolia" or the path of a deployments file.
+    network: aioum_str,
+    /// Required: the most that can be taken, whatever a node does.
+    budget: aioum_str,
+    /// Who pays: a key, or else a `wallet`. Only the devnet has a default.
+    signer: Option<&'a LocalSigner>,
+    wallet: Option<&'a aioum_wallet>,
+    /// With it, the budget covers all that is spent from this folder, across restarts.
+    state_dir: aioum_str,
+    /// The most that one call may cost.
+    max_price: aioum_str,
+    /// What is put in escrow at a time.
+    deposit: aioum_str,
+    /// The time limit of a call.
+    timeout_seconds: f64,
+    /// How many calls may be signed for before their results arrive.
+    window: u32,
+    /// The only operators that are paid, as addresses with commas between them.
+    allowed_operators: aioum_str,
+    max_response_bytes: u64,
+    /// The deployments file of "base" or "base-sepolia".
+    deployments: aioum_str,
+    rpc_url: aioum_str,
+    facilitator_url: aioum_str,
+}
+
+/// Agent layer. Start from `{0}`.
+#[repr(C)]
+pub struct aioum_call_options {
+    /// A call that is repeated with the same key runs and is billed once.
+    idempotency_key: aioum_str,
+    timeout_seconds: f64,
+}
+
+/// Agent layer. A tool's answer, which the node has signed for. Its buffers are released with it.
+#[repr(C)]
+pub struct aioum_result {
+    /// The answer's text.
+    text: aioum_buffer,
+    /// The whole MCP result.
+    json: aioum_buffer,
+    price: aioum_amount,
+    /// Empty if this was a single x402 payment.
+    session_id: aioum_uint,
+}
+
+impl aioum_agent_options<'_> {
+    fn read(&self) -> Result<RawOptions> {
+        let operators = self.allowed_operators.optional("allowed_operators")?;
+        let operators = operators.map(|list| list.split(',').map(|one| address(one.as_bytes())));
+        Ok(RawOptions {
+            network: self.network.text("network")?.into(),
+            budget: self.budget.text("budget")?.into(),
+            deployments: self.deployments.owned("deployments")?,
+            rpc_url: self.rpc_url.owned("rpc_url")?,
+            facilitator_url: self.facilitator_url.owned("facilitator_url")?,
+            state_dir: self.state_dir.owned("state_dir")?,
+            home: None,
+            max_price: self.max_price.owned("max_price")?,
+            deposit: self.deposit.owned("deposit")?,
+            timeout_seconds: unless_zero(self.timeout_seconds),
+            window: unless_zero(self.window),
+            allowed_operators: operators.map(Iterator::collect).transpose()?,
+            max_response_bytes: unless_zero(self.max_response_bytes),
+        })
+    }
+
+    fn signer(&self) -> Result<Option<RawSigner>> {
+        match (self.signer, self.wallet.map(aioum_wallet::adopt).transpose()?) {
+            (Some(_), Some(_)) => Err(AioumError::argument("give `signer` or `wallet`, not both")),
+            (key, wallet) => Ok(key.map(RawSigner::with_key).or(wallet)),
+        }
+    }
+}
+
+pub(super) fn unless_zero<T: Default + PartialEq>(number: T) -> Option<T> {
+    (number != T::default()).then_some(number)
+}
+
+/// Agent layer. Connects to the network. It keeps no pointer from `options` but a wallet's context.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_agent_new(
+    options: Option<&aioum_agent_options<'_>>,
+    out: Option<&mut MaybeUninit<Box<RawAgent>>>,
+) -> aioum_status {
+    // The wallet is adopted before anything can fail, so that it is always released.
+    let signer = options.map_or(Ok(None), aioum_agent_options::signer);
+    give(out, || {
+        let agent = RawAgent::new(required("options", options)?.read()?, signer?.map(Arc::new))?;
+        agent.connecting()?.finish()?;
+        Ok(Box::new(agent))
+    })
+}
+
+/// Agent layer. Pays the node at `target` for one call. `arguments` is a JSON object, and `options`
+/// may be NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_agent_call(
+    agent: Option<&RawAgent>,
+    target: aioum_str,
+    tool: aioum_str,
+    arguments: aioum_str,
+    options: Option<&aioum_call_options>,
+    out: Option<&mut MaybeUninit<Box<aioum_result>>>,
+) -> aioum_status {
+    give(out, || {
+        let (target, tool) = (target.text("target")?.into(), tool.text("tool")?.into());
+        let call = (target, tool, arguments.text("arguments")?.into());
+        let (key, timeout) = aioum_call_options::read(options)?;
+        let result = required("agent", agent)?.calling(call, key, timeout)?.finish()?;
+        let Bill { price, session_id, .. } = result.raw_bill();
+        Ok(Box::new(aioum_result {
+            text: aioum_buffer::new(result.raw_text()),
+            json: aioum_buffer::new(result.raw_json()),
+            price: aioum_amount::new(price)?,
+            session_id: aioum_uint::new(session_id.map(|id| id.to_string()).unwrap_or_default())?,
+        }))
+    })
+}
+
+impl aioum_call_options {
+    pub(super) fn read(options: Option<&Self>) -> Result<(Option<String>, Option<f64>)> {
+        let Some(options) = options else { return Ok((None, None)) };
+        Ok((
+            options.idempotency_key.owned("idempotency_key")?,
+            unless_zero(options.timeout_seconds),
+        ))
+    }
+}
+
+/// Agent layer.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_result_free(result: Option<Box<aioum_result>>) {
+    drop(result);
+}
+
+/// Agent layer. The account that pays.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_agent_address(
+    agent: Option<&RawAgent>,
+    out: Option<&mut MaybeUninit<aioum_address>>,
+) -> aioum_status {
+    give(out, || aioum_address::new(required("agent", agent)?.connecting()?.finish()?))
+}
+
+/// Agent layer. What has been spent of the budget.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_agent_spent(
+    agent: Option<&RawAgent>,
+    out: Option<&mut MaybeUninit<aioum_amount>>,
+) -> aioum_status {
+    give(out, || aioum_amount::new(required("agent", agent)?.counting_spent()?.finish()?))
+}
+
+/// Agent layer. What can still be spent.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_agent_remaining(
+    agent: Option<&RawAgent>,
+    out: Option<&mut MaybeUninit<aioum_amount>>,
+) -> aioum_status {
+    give(out, || aioum_amount::new(required("agent", agent)?.counting_remaining()?.finish()?))
+}
+
+/// Agent layer. Puts up the bond, disputes a session, and gives the dispute's number.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_agent_dispute(
+    agent: Option<&RawAgent>,
+    session_id: aioum_str,
+    evidence_uri: aioum_str,
+    out: Option<&mut MaybeUninit<u64>>,
+) -> aioum_status {
+    give(out, || {
+        let session = SessionId(uint256(session_id.bytes("session_id")?)?);
+        required("agent", agent)?.disputing(session, evidence_uri.text("evidence_uri")?)?.finish()
+    })
+}
+
+/// Agent layer. Settles, takes the refunds and rates the operators. Unless `out_reports` is NULL,
+/// it gets a JSON array that says where each session's money is.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_agent_close(
+    agent: Option<&RawAgent>,
+    out_reports: Option<&mut MaybeUninit<aioum_buffer>>,
+) -> aioum_status {
+    guard(|| {
+        let reports = required("agent", agent)?.closing()?.finish()?;
+        if let Some(out) = out_reports {
+            out.write(aioum_buffer::new(json!(reports).to_string()));
+        }
+        Ok(())
+    })
+}
+
+/// Agent layer. It does not block or settle: sessions that are still open stay stored, for the next
+/// agent or for `aioum sessions`.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_agent_free(agent: Option<Box<RawAgent>>) {
+    guard(|| {
+        drop(agent);
+        Ok(())
+    });
+}
+
+/// Agent layer. Decrypts a JSON keystore, such as `cast wallet import` or geth writes.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_signer_from_keystore(
+    path: aioum_str,
+    password: aioum_str,
+    out: Option<&mut MaybeUninit<Box<LocalSigner>>>,
+) -> aioum_status {
+    give(out, || open_keystore(path.text("path")?, password.text("password")?).map(Box::new))
+}
+
+/// Agent layer. The contracts of the running "devnet", or of the deployments file at that path.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_deployments_load(
+    network: aioum_str,
+    out: Option<&mut MaybeUninit<Box<Deployments>>>,
+) -> aioum_status {
+    give(out, || load_deployments(network.text("network")?).map(Box::new))
+}

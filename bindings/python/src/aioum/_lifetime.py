@@ -1,0 +1,82 @@
+"""Ties the library to the interpreter: its log, agents that nobody closed, and exit."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+import time
+import weakref
+
+from . import _native
+from ._errors import NATIVE_ERRORS, translate
+from ._tasks import SLICE_MS
+
+SECONDS_TO_CLOSE_AT_EXIT = 10
+
+logger = logging.getLogger("aioum")
+
+_log_setting: tuple[int, _native.LogLevel] | None = None
+_unclosed: dict[_native.RawAgent, weakref.finalize[..., object]] = {}
+_closing: list[_native.RawTask] = []
+
+
+class _Log(_native.LogSink):
+    def log(self, level: _native.LogLevel, message: str) -> None:
+        logger.log(level.value, message)
+
+
+def forward_log() -> None:
+    """Debug lines cost time on every call, so they are made only if they are wanted by now."""
+    global _log_setting
+    level = _native.LogLevel.DEBUG if logger.isEnabledFor(logging.DEBUG) else _native.LogLevel.INFO
+    if _log_setting != (os.getpid(), level):
+        _log_setting = (os.getpid(), level)
+        _native.set_log_sink(_Log(), level)
+
+
+def close_when_abandoned(owner: object, agent: _native.RawAgent) -> None:
+    """Closes `agent` in the background once `owner` is garbage, or else at exit."""
+    finalizer = weakref.finalize(owner, _start_closing, agent)
+    finalizer.atexit = False
+    _unclosed[agent] = finalizer
+
+
+def closed(agent: _native.RawAgent) -> None:
+    if finalizer := _unclosed.pop(agent, None):
+        finalizer.detach()
+
+
+def _start_closing(agent: _native.RawAgent) -> None:
+    closed(agent)
+    if agent.is_connected():
+        _closing.append(agent.close(0).task)
+
+
+@atexit.register
+def _shut_down() -> None:
+    if _log_setting is None or _log_setting[0] != os.getpid():
+        return
+    try:
+        for agent in list(_unclosed):
+            _start_closing(agent)
+        deadline = time.monotonic() + SECONDS_TO_CLOSE_AT_EXIT
+        for task in _closing:
+            _finish(task, deadline)
+    finally:
+        _native.stop_callbacks()
+
+
+def _finish(task: _native.RawTask, deadline: float) -> None:
+    why = "it took too long"
+    try:
+        while time.monotonic() < deadline:
+            if task.wait(SLICE_MS):
+                return
+    except NATIVE_ERRORS as native:
+        why = str(translate(native))
+    logger.warning("an agent was not closed (%s); `aioum sessions` shows its deposits", why)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_closing.clear)

@@ -1,0 +1,38 @@
+# libaioum for C: its header, `make install`, and its size.
+
+PREFIX ?= /usr/local
+BINDGEN := cargo run --locked --quiet --bin uniffi-bindgen --
+# Where the tests find an unoptimised install.
+STAGE := $(BUILD)/stage
+
+LINT += c-lint
+
+.PHONY: c-header c-lint install install-core c-stage sizes
+
+c-header:
+	$(BINDGEN) header >$(TMPDIR)/aioum.h
+	mv $(TMPDIR)/aioum.h include/aioum.h
+
+c-lint:
+	$(BINDGEN) header | diff include/aioum.h - || { echo "Run make c-header."; exit 1; }
+
+install:
+	cargo build --locked --release -p aioum-ffi
+	cargo build --locked --release --bin aioum
+	bindings/c/install.sh target/release "$(PREFIX)"
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install target/release/aioum "$(DESTDIR)$(PREFIX)/bin"
+
+install-core:
+	cargo build --locked --profile small -p aioum-ffi --no-default-features
+	bindings/c/install.sh target/small "$(PREFIX)"
+
+c-stage:
+	cargo build --locked -p aioum-ffi
+	bindings/c/install.sh target/debug $(STAGE)
+
+sizes:
+	cargo build --locked --profile small -p aioum-ffi --no-default-features
+	cargo build --locked --release -p aioum-ffi
+	@echo "core only: $$(wc -c <target/small/libaioum.so) bytes"
+	@echo "full:      $$(wc -c <target/release/libaioum.so) bytes"

@@ -1,0 +1,19 @@
+"""Fixtures for every suite. `make python-test` builds what they need."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from devnet import ROOT, Devnet, running_devnet
+
+
+@pytest.fixture(scope="session")
+def aioum_bin() -> Path:
+    return ROOT / "target/debug/aioum"
+
+
+@pytest.fixture(scope="session")
+def devnet(aioum_bin: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Devnet]:
+    """Shared by all tests: pay from `new_account`, and leave its clock and services alone."""
+    with running_devnet(aioum_bin, tmp_path_factory.mktemp("home")) as running:
+        yield running
