@@ -151,6 +151,11 @@ impl Payer {
         Ok(())
     }
 
+    /// Ends a call whose request never left this machine. The voucher stays as high as it was.
+    pub fn withdraw(&mut self, id: CallId) {
+        self.open.remove(&id);
+    }
+
     /// The payment to send for a call: the highest voucher so far, tied to this request.
     pub fn payment(&self, operation: Operation, call: Call) -> Payment {
         Payment {
