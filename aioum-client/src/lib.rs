@@ -1,1 +1,48 @@
-//! An agent that pays per call within a budget.
+//! An agent that pays per call, within a budget.
+//!
+//! ```no_run
+//! use aioum_client::Agent;
+//! use serde_json::json;
+//!
+//! # async fn example() -> Result<(), aioum_client::Error> {
+//! let agent = Agent::new("devnet", "5 USDC").await?;
+//! let words = json!({"text": "pay per call"});
+//! println!("{}", agent.call("http://127.0.0.1:8546", "wordcount", &words).await?.text());
+//! agent.close().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+#![allow(clippy::result_large_err, reason = "errors carry their figures as plain fields")]
+
+mod agent;
+mod buying;
+mod error;
+mod folder;
+mod keeping;
+mod options;
+mod report;
+mod result;
+mod store;
+mod target;
+mod tasks;
+mod transport;
+
+pub use aioum_chain::{EvidenceUri, Network, NetworkOptions};
+pub use aioum_core::{Address, Amount, Asset, LocalSigner, SessionId, SignedReceipt, Signer};
+
+pub use crate::{
+    agent::Agent,
+    error::Error,
+    folder::StateFolder,
+    options::{
+        AgentOptions, CallOptions, DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, DEFAULT_WINDOW,
+    },
+    report::{Debt, SessionReport, SessionState},
+    result::CallResult,
+};
+
+/// Locks a mutex whose holders never leave its value half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

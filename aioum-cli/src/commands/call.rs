@@ -1,0 +1,142 @@
+//! `aioum call`.
+
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
+
+use aioum_chain::keys;
+use aioum_client::{Agent, AgentOptions, CallOptions, Error, SessionState};
+use aioum_core::{Address, Amount};
+use serde_json::{Map, Value, json};
+
+use crate::{Context, Failure, Kind, Result, args::KeyArgs, signals};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The node's URL
+    target: String,
+    /// The tool's name
+    tool: String,
+    /// A JSON object, `-` to read one from standard input, or text values as NAME=VALUE
+    arguments: Vec<String>,
+    /// A repeat under the same key is given the first answer, and is not paid again
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+    #[command(flatten)]
+    agent: AgentArgs,
+}
+
+/// An agent's limits, and its key.
+#[derive(Debug, clap::Args)]
+pub struct AgentArgs {
+    /// The most that may be spent, such as "5 USDC"; calls are paid in this asset
+    #[arg(long, value_name = "AMOUNT")]
+    budget: Amount,
+    /// The most that one call may cost
+    #[arg(long, value_name = "AMOUNT")]
+    max_price: Option<Amount>,
+    /// Pay only these operators
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',')]
+    operator: Option<Vec<Address>>,
+    /// How long a call may take, such as 30s [default: 2m]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+    /// A folder whose spending, over all runs, the budget covers
+    #[arg(long, value_name = "FOLDER")]
+    state_dir: Option<PathBuf>,
+    #[command(flatten)]
+    key: KeyArgs,
+}
+
+impl AgentArgs {
+    pub fn options(self, cx: &Context) -> Result<AgentOptions> {
+        let defaults = AgentOptions::new(cx.network()?, self.budget);
+        Ok(AgentOptions {
+            signer: Some(Arc::new(self.key.signer(&defaults.network, keys::CLIENT)?)),
+            max_price: self.max_price,
+            allowed_operators: self.operator,
+            timeout: self.timeout.unwrap_or(defaults.timeout),
+            state_dir: self.state_dir,
+            ..defaults
+        })
+    }
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result {
+    let arguments = arguments(&args.arguments)?;
+    let mut options = args.agent.options(cx)?;
+    // A deposit always covers one call, and this run makes no more.
+    options.deposit = Some(options.budget.asset.amount(0));
+    let stop = signals::shutdown()?;
+    let agent = Agent::open(options).await.map_err(failure)?;
+
+    let call_options = CallOptions { idempotency_key: args.idempotency_key, timeout: None };
+    let call = agent.call_json(&args.target, &args.tool, &arguments, &call_options);
+    let printed = match stop.run_until_cancelled(call).await {
+        None => Err(Failure::new(Kind::Interrupted, "the call was interrupted")),
+        Some(Err(error)) => Err(failure(error)),
+        Some(Ok(result)) => {
+            let text = result.text();
+            let report = json!({
+                "text": text,
+                "result": serde_json::from_str::<Value>(&result.json).ok(),
+                "price": result.price,
+                "operator": result.operator,
+                "session": result.session,
+                "receipt": result.receipt,
+                "transaction": result.transaction,
+            });
+            cx.out.answer(&report, if text.is_empty() { &result.json } else { &text })
+        }
+    };
+    // The result stands whatever becomes of the close, which a later run can finish.
+    let unfinished = match agent.close().await {
+        Ok(reports) => reports.iter().any(|report| report.state == SessionState::Closing),
+        Err(error) => {
+            tracing::warn!(%error, "a session was not closed");
+            true
+        }
+    };
+    if unfinished {
+        cx.out.note("A deposit is still in escrow; `aioum sessions` shows when it comes back.");
+    }
+    printed
+}
+
+/// An agent's error, with the exit code that says whether anything may have been paid.
+pub fn failure(error: Error) -> Failure {
+    let kind = match error {
+        Error::Chain(error) => return error.into(),
+        Error::InvalidInput { .. } | Error::KeyConflict { .. } => Kind::Usage,
+        Error::OutcomeUnknown { .. } => Kind::OutcomeUnknown,
+        Error::BudgetExceeded { .. }
+        | Error::PriceTooHigh { .. }
+        | Error::InsufficientBalance { .. }
+        | Error::OperatorNotAllowed { .. }
+        | Error::OperatorRefused { .. }
+        | Error::BadOffer { .. }
+        | Error::UnknownTool { .. }
+        | Error::Refused { .. } => Kind::Refused,
+        _ => Kind::Failed,
+    };
+    Failure::new(kind, error)
+}
+
+fn arguments(words: &[String]) -> Result<String> {
+    match words {
+        [word] if word == "-" => {
+            Ok(io::read_to_string(io::stdin())?.trim_start_matches('\u{feff}').to_owned())
+        }
+        [word] if word.trim_start().starts_with(['{', '[']) => Ok(word.clone()),
+        pairs => {
+            let mut object = Map::new();
+            for pair in pairs {
+                let (name, value) = pair.split_once('=').ok_or_else(|| {
+                    Failure::usage("give the arguments as one JSON object, or as NAME=VALUE")
+                })?;
+                if object.insert(name.trim().into(), value.into()).is_some() {
+                    return Err(Failure::usage(format!("the argument {name:?} is given twice")));
+                }
+            }
+            Ok(Value::Object(object).to_string())
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The agent that users hold.
+
+use std::{fmt, sync::Arc};
+
+use aioum_chain::{EvidenceUri, Network};
+use aioum_core::{Address, Amount, SessionId, parse_amount};
+use serde::Serialize;
+use tokio::sync::OnceCell;
+use tokio_util::sync::DropGuard;
+
+use crate::{AgentOptions, CallOptions, CallResult, Error, SessionReport, buying::Buyer};
+
+/// Pays for calls within a budget. Clones share it, and any number of calls may run at once.
+///
+/// Any future here may be dropped: what it had begun is brought to an end in the background.
+/// Dropping the last clone without [`close`](Self::close) loses nothing either, since the next
+/// agent on the same folder brings the deposits back.
+#[derive(Clone)]
+pub struct Agent(Arc<Shared>);
+
+struct Shared {
+    buyer: Arc<Buyer>,
+    closed: OnceCell<Closed>,
+    _stop: DropGuard,
+}
+
+struct Closed {
+    reports: Vec<SessionReport>,
+    spent: Amount,
+}
+
+impl Agent {
+    /// An agent with the default options, such as `Agent::new("devnet", "5 USDC")`.
+    pub async fn new(network: &str, budget: &str) -> Result<Self, Error> {
+        let budget = parse_amount(budget).map_err(Error::invalid)?;
+        Self::open(AgentOptions::new(Network::named(network)?, budget)).await
+    }
+
+    /// Connects to the chain and opens the store. Nothing is deposited until a call needs it.
+    pub async fn open(options: AgentOptions) -> Result<Self, Error> {
+        let buyer = Buyer::open(options).await?;
+        let _stop = buyer.keeper.tasks.stop.clone().drop_guard();
+        buyer.start().await?;
+        Ok(Self(Arc::new(Shared { buyer, closed: OnceCell::new(), _stop })))
+    }
+
+    /// Calls `tool` at the node whose URL is `target`. `arguments` serialise as a JSON object.
+    pub async fn call(
+        &self,
+        target: &str,
+        tool: &str,
+        arguments: &(impl Serialize + ?Sized),
+    ) -> Result<CallResult, Error> {
+        let arguments = serde_json::to_string(arguments).map_err(Error::invalid)?;
+        self.call_json(target, tool, &arguments, &CallOptions::default()).await
+    }
+
+    /// The same, with the arguments as JSON text, and with an idempotency key or a timeout.
+    pub async fn call_json(
+        &self,
+        target: &str,
+        tool: &str,
+        arguments: &str,
+        options: &CallOptions,
+    ) -> Result<CallResult, Error> {
+        self.0.buyer.call(target, tool, arguments, options).await?.into_result()
+    }
+
+    /// What is paid under the budget, with the calls whose outcome is not known yet.
+    pub async fn spent(&self) -> Result<Amount, Error> {
+        let buyer = &self.0.buyer;
+        match self.0.closed.get() {
+            // A budget of one agent's is forgotten by the store once that agent has left.
+            Some(closed) if buyer.options.state_dir.is_none() => Ok(closed.spent),
+            _ => Ok(buyer.options.amount(buyer.keeper.records.usage(&buyer.budget).await?.spent)),
+        }
+    }
+
+    /// The budget, less what is [spent](Self::spent).
+    pub async fn remaining(&self) -> Result<Amount, Error> {
+        let Amount { asset, units } = self.budget();
+        Ok(asset.amount(units.saturating_sub(self.spent().await?.units)))
+    }
+
+    /// The most that can be taken.
+    pub fn budget(&self) -> Amount {
+        self.0.buyer.options.budget
+    }
+
+    /// The account that pays.
+    pub fn address(&self) -> Address {
+        self.0.buyer.client
+    }
+
+    /// Waits for the calls under way, settles, takes the refunds and rates the operators.
+    ///
+    /// It reports on each session that was unfinished. One whose node does not settle stays
+    /// [`Closing`](crate::SessionState::Closing), and a later agent reclaims it when it is due.
+    /// No call is accepted afterwards. After an error, closing again tries again.
+    pub async fn close(&self) -> Result<Vec<SessionReport>, Error> {
+        let buyer = &self.0.buyer;
+        buyer.closed.cancel();
+        let close = || async {
+            let closed =
+                Closed { reports: buyer.keeper.close_all().await?, spent: self.spent().await? };
+            buyer.keeper.resign();
+            Ok::<_, Error>(closed)
+        };
+        Ok(self.0.closed.get_or_try_init(close).await?.reports.clone())
+    }
+
+    /// Disputes one of the account's sessions, which freezes its escrow, and gives the dispute's
+    /// number. The bond, the jury's fee and the gas are paid from the account, not the budget.
+    pub async fn dispute(&self, session: SessionId, evidence: &EvidenceUri) -> Result<u64, Error> {
+        let keeper = &self.0.buyer.keeper;
+        let dispute = keeper.sender().await?.raise_dispute(session, evidence).await?;
+        keeper.session(session).inspect(|session| session.retire());
+        Ok(dispute)
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (address, budget) = (self.address(), self.budget().to_string());
+        f.debug_struct("Agent").field("address", &address).field("budget", &budget).finish()
+    }
+}

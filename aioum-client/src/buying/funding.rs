@@ -1,0 +1,239 @@
+//! When to deposit, and how much.
+
+use std::sync::Arc;
+
+use aioum_chain::{At, keys, random};
+use aioum_core::{Asset, SessionStatus, Terms, TopUp, Units, funding::Deposit, wire::Offer};
+
+use super::{
+    Buyer,
+    lane::{Lane, Turn},
+    listing::{Listing, Trust},
+};
+use crate::{
+    error::{Error, Result},
+    keeping::Session,
+    store::{Grant, Phase, Record, Shortage, Wish},
+};
+
+/// The first deposit, in calls, unless the user has set one.
+const DEPOSIT_CALLS: Units = 100;
+
+/// What the head of a queue does next. The error is what it gives if its time runs out.
+pub(super) enum Step {
+    Again,
+    /// Until the session changes.
+    Wait(Error),
+    /// For what happens elsewhere: in another session, another process or on chain.
+    Poll(Error),
+}
+
+impl Buyer {
+    /// Finds a lane its next session. `listing` keeps what was verified while the budget is awaited.
+    pub(super) async fn open_session(
+        self: &Arc<Self>,
+        mut turn: Turn,
+        lane: &Arc<Lane>,
+        offer: Option<&Offer>,
+        listing: &mut Option<Listing>,
+    ) -> Result<(Turn, Step)> {
+        self.inherit().await?;
+        *turn = self.keeper.sessions().into_iter().find(|session| {
+            (&session.target, session.terms.service_id) == (&lane.target, lane.service_id)
+                && !session.retired.is_cancelled()
+        });
+        if turn.is_some() {
+            return Ok((turn, Step::Again));
+        }
+        let listing = match *listing {
+            Some(listing) => listing,
+            None => *listing.insert(self.verify(&lane.target, lane.service_id, offer).await?),
+        };
+        let Listing { service_id, operator, price, hello, node_key } = listing;
+        let window = match self.trust(operator, price).await? {
+            Trust::Window(window) => window,
+            Trust::AfterSettling(obstacle) => return Ok((turn, Step::Poll(obstacle))),
+        };
+        let wish = self.wish(price, price, price.saturating_mul(DEPOSIT_CALLS)).await?;
+
+        let (domain, key) = (*self.keeper.chain.domain(), keys::generate());
+        let (client, token, asset) = (self.client, self.token, self.budget.asset);
+        let target = lane.target.clone();
+        let session_for = move |deposit| {
+            let (session_key, salt) = (key.address(), random().into());
+            let terms = Terms {
+                client,
+                service_id,
+                operator,
+                asset: token,
+                deposit,
+                session_key,
+                max_price: price,
+                salt,
+            };
+            Record::new(&domain, terms, asset, target, key, (hello, node_key))
+        };
+        let this = self.clone();
+        let open = async move {
+            let stored = match this.keeper.records.reserve_open(wish.clone(), session_for).await? {
+                Grant::Given(stored) => stored,
+                Grant::Short(short) => return Ok((turn, this.short(&wish, short, false).await?)),
+            };
+            let session =
+                turn.insert(this.keeper.keep(stored, this.closed.is_cancelled())?).clone();
+            this.open_on_chain(&session, &mut *session.record.lock().await, window).await?;
+            Ok((turn, Step::Again))
+        };
+        self.keeper.tasks.see_through(open).await
+    }
+
+    /// Finds a session the `missing` deposit: on chain already, by opening it, or by a top-up.
+    pub(super) async fn refill(
+        self: &Arc<Self>,
+        turn: Turn,
+        session: &Arc<Session>,
+        missing: Units,
+    ) -> Result<(Turn, Step)> {
+        let (chain, operator) = (&self.keeper.chain, session.terms.operator);
+        let (seen, active) = tokio::try_join!(
+            chain.session(session.id, At::Latest),
+            chain.is_active_node(operator)
+        )?;
+        let price = seen.map_or(session.terms.max_price, |seen| seen.price);
+        let usable = seen.is_none_or(|s| s.status == SessionStatus::Open && !s.close_requested);
+        // An adopted session may have been opened under wider limits.
+        let allowed = self.options.permit(operator, price).is_ok()
+            && self.keeper.records.usage(&self.budget).await?.held <= self.options.budget.units;
+        if !(usable && active && allowed) {
+            session.retire();
+            return Ok((turn, Step::Again));
+        }
+        let window = match self.trust(operator, price).await? {
+            Trust::Window(window) => window,
+            Trust::AfterSettling(obstacle) => return Ok((turn, Step::Poll(obstacle))),
+        };
+        let wish = self.wish(price, missing, seen.map_or(0, |seen| seen.deposited)).await?;
+
+        let (this, session) = (self.clone(), session.clone());
+        let refill = async move {
+            let record = &mut *session.record.lock().await;
+            let known = session.payer(|payer| payer.config().deposited);
+            let step = match seen {
+                _ if session.retired.is_cancelled() => Step::Again,
+                None => this.open_on_chain(&session, record, window).await.map(|()| Step::Again)?,
+                Some(seen) if seen.deposited.min(record.reserved) > known => {
+                    this.note_funds(&session, record, &seen, window).await.map(|()| Step::Again)?
+                }
+                Some(seen) => {
+                    this.keeper.change(&session, record, |record| record.observe(&seen)).await?;
+                    this.top_up(&session, record, wish, window).await?
+                }
+            };
+            Ok((turn, step))
+        };
+        self.keeper.tasks.see_through(refill).await
+    }
+
+    /// The same terms open one session however often they are sent, so a failed open is tried
+    /// again under its own reservation.
+    async fn open_on_chain(
+        &self,
+        session: &Session,
+        record: &mut Record,
+        window: Units,
+    ) -> Result<()> {
+        let error = match self.deposit(session, record, Deposit::Open(session.terms)).await {
+            Ok(seen) => return self.note_funds(session, record, &seen, window).await,
+            Err(error) => error,
+        };
+        if error.is_revert() {
+            session.retire();
+        }
+        let signed = record.authorized_until != 0 || record.sent_directly;
+        if !signed || !self.keeper.can_still_open(record).await.unwrap_or(true) {
+            self.keeper.discard(session).await?;
+        } else {
+            self.keeper.change(session, record, |record| record.phase = Phase::Unconfirmed).await?;
+        }
+        Err(error)
+    }
+
+    async fn top_up(
+        &self,
+        session: &Session,
+        record: &mut Record,
+        wish: Wish,
+        window: Units,
+    ) -> Result<Step> {
+        let grant =
+            self.keeper.records.reserve_top_up(wish.clone(), session.number, record.clone());
+        let amount;
+        (amount, *record) = match grant.await? {
+            Grant::Given(given) => given,
+            // A call that fails leaves room for another.
+            Grant::Short(short) => return self.short(&wish, short, session.has_open_calls()).await,
+        };
+        let top_up = TopUp { session_id: session.id, deposited: record.deposited, amount };
+        match self.deposit(session, record, Deposit::TopUp(session.terms, top_up)).await {
+            Ok(seen) => self.note_funds(session, record, &seen, window).await?,
+            Err(error) if error.is_revert() => session.retire(),
+            Err(error) => return Err(error),
+        }
+        Ok(Step::Again)
+    }
+
+    async fn note_funds(
+        &self,
+        session: &Session,
+        record: &mut Record,
+        seen: &aioum_core::Session,
+        window: Units,
+    ) -> Result<()> {
+        self.keeper.change(session, record, |record| record.enter(Phase::Open, seen)).await?;
+        if seen.status != SessionStatus::Open {
+            session.retire();
+        }
+        // The client's account can add to a session by hand, and that is not the budget's to spend.
+        session.set_funds(seen.price, seen.deposited.min(record.reserved), window);
+        Ok(())
+    }
+
+    /// `usual` is what is deposited if the user has set no amount.
+    async fn wish(&self, price: Units, least: Units, usual: Units) -> Result<Wish> {
+        let balance = self.keeper.chain.balance(self.token, self.client).await?;
+        // Gas comes out of the same balance.
+        let spare = if self.budget.asset == Asset::Eth { balance / 2 } else { balance };
+        Ok(Wish {
+            budget: self.budget.clone(),
+            limit: self.options.budget.units,
+            balance: spare.max(least).min(balance),
+            least,
+            most: self.options.deposit.map_or(usual, |deposit| deposit.units).max(least),
+            price,
+        })
+    }
+
+    /// Waits for money that is on its way back, or says why there is none.
+    pub(super) async fn short(&self, wish: &Wish, short: Shortage, passing: bool) -> Result<Step> {
+        let (amount, usage) = (|units| self.options.amount(units), short.usage);
+        let error = match short.of_balance {
+            true => Error::InsufficientBalance {
+                account: self.client,
+                balance: amount(wish.balance),
+                needed: amount(wish.least),
+            },
+            false => Error::BudgetExceeded {
+                budget: self.options.budget,
+                spent: amount(usage.spent),
+                held: amount(usage.held.saturating_sub(usage.spent)),
+                price: amount(wish.price),
+            },
+        };
+        if !(short.passing || passing) {
+            return Err(error);
+        }
+        self.inherit().await?;
+        self.yield_wanted().await?;
+        Ok(Step::Poll(error))
+    }
+}

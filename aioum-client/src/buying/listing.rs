@@ -1,0 +1,139 @@
+//! What must hold before any money moves. Terms come from the chain, never from the node.
+
+use aioum_chain::{
+    contracts::{PaymentManager, StakingManager},
+    random,
+};
+use aioum_core::{Address, B256, Hello, ServiceId, Units, wire::Offer};
+use backon::Retryable;
+
+use super::Buyer;
+use crate::{
+    error::{Error, Result},
+    keeping::UNANSWERED_CALLS,
+    target::Target,
+    tasks::FEW_TRIES,
+    transport::{self, SMALL_REPLY},
+};
+
+/// A service as the chain lists it, at a node that has proved its key.
+#[derive(Clone, Copy)]
+pub(super) struct Listing {
+    pub service_id: ServiceId,
+    pub operator: Address,
+    pub price: Units,
+    pub hello: Hello,
+    pub node_key: Address,
+}
+
+/// What an operator's past allows.
+pub(super) enum Trust {
+    Window(Units),
+    /// It has to settle an earlier session first, and is being asked to.
+    AfterSettling(Error),
+}
+
+impl Buyer {
+    /// The one among a 402's offers that this agent can take.
+    pub(super) fn choose(&self, offers: &[Offer]) -> Result<Offer> {
+        let (domain, asset) = (self.keeper.chain.domain(), self.budget.asset);
+        let mut ours = offers.iter().filter(|offer| offer.domain == *domain).peekable();
+        match (offers.first(), ours.peek().is_some()) {
+            (None, _) => Err(Error::bad_offer("it names no way to pay that this agent has")),
+            (Some(other), false) => Err(Error::bad_offer(format!(
+                "it is for contract {} on chain {}, and this agent pays through {} on chain {}",
+                other.domain.payment_manager(),
+                other.domain.chain_id(),
+                domain.payment_manager(),
+                domain.chain_id(),
+            ))),
+            _ => ours.find(|offer| offer.asset == self.token).copied().ok_or_else(|| {
+                Error::bad_offer(format!("it is not for {asset}, which the budget is in"))
+            }),
+        }
+    }
+
+    /// Holds a service, and the `offer` that named it, against the chain and the user's limits.
+    pub(super) async fn verify(
+        &self,
+        target: &Target,
+        service_id: ServiceId,
+        offer: Option<&Offer>,
+    ) -> Result<Listing> {
+        let (chain, asset) = (&self.keeper.chain, self.budget.asset);
+        let bad = |why: String| Error::bad_offer(format!("service {service_id} {why}"));
+        let service = chain.service(service_id).await?.filter(|service| service.active);
+        let service = service.ok_or_else(|| bad("is not listed on chain".into()))?;
+        let (operator, price) = (service.operator, service.price_in(self.token));
+        let price = price.ok_or_else(|| bad(format!("is not listed in {asset}")))?;
+        match offer {
+            Some(offer) if offer.operator != operator => {
+                return Err(bad(format!("belongs to {operator}, not to {}", offer.operator)));
+            }
+            Some(offer) if offer.price != price => {
+                let [listed, asked] = [price, offer.price].map(|units| asset.amount(units));
+                return Err(bad(format!("is listed at {listed}, and the node asks {asked}")));
+            }
+            _ => self.options.permit(operator, price)?,
+        }
+
+        let (deployed, nonce) = (chain.deployments(), B256::new(random()));
+        let reads = async {
+            let open = PaymentManager::activeSessionCountCall { operator };
+            Ok::<_, Error>(tokio::try_join!(
+                chain.node_signer(operator),
+                chain
+                    .call(deployed.staking_manager, StakingManager::maxConcurrentCall { operator }),
+                chain.call(deployed.payment_manager, open),
+            )?)
+        };
+        let ((node_key, capacity, open), hello) =
+            tokio::try_join!(reads, self.hello(target, nonce))?;
+        hello.verify(chain.domain(), operator, node_key, nonce).map_err(Error::bad_offer)?;
+        if capacity.is_zero() {
+            return Err(bad(format!("belongs to {operator}, which has too little stake")));
+        }
+        if open >= capacity {
+            let full =
+                format!("operator {operator} has all the {capacity} sessions its stake allows");
+            return Err(Error::not_served(full));
+        }
+        Ok(Listing { service_id, operator, price, hello: Hello { nonce, ..hello }, node_key })
+    }
+
+    async fn hello(&self, target: &Target, nonce: B256) -> Result<Hello> {
+        let mut url = target.route("hello");
+        url.query_pairs_mut().append_pair("nonce", &nonce.to_string());
+        let ask = || transport::receive(self.keeper.http.get(url.clone()), SMALL_REPLY);
+        let received = ask.retry(FEW_TRIES).await.map_err(|e| transport::unreachable(&url, e))?;
+        serde_json::from_slice(received.bytes()).map_err(|_| {
+            let status = received.status;
+            Error::bad_offer(format!("the node gave no proof of its key (HTTP {status})"))
+        })
+    }
+
+    /// An operator has one window, however many sessions it goes through.
+    pub(super) async fn trust(&self, operator: Address, price: Units) -> Result<Trust> {
+        let asset = self.budget.asset;
+        let standing = self.keeper.records.standing(operator, asset).await?;
+        if let Some(debt) = standing.debts.iter().find(|debt| debt.certain) {
+            return Err(Error::OperatorRefused { operator, shortfall: debt.shortfall });
+        }
+        let shortfalls = standing.debts.iter().map(|debt| debt.shortfall);
+        let shortfall = shortfalls.filter(|owed| owed.asset == asset).map(|owed| owed.units).sum();
+        let window = price.saturating_mul(self.options.window.into()).saturating_sub(shortfall);
+        if window < price {
+            return Err(Error::OperatorRefused { operator, shortfall: asset.amount(shortfall) });
+        }
+        let window = window.saturating_sub(standing.in_doubt);
+        if window >= price && standing.in_doubt < price.saturating_mul(UNANSWERED_CALLS as Units) {
+            return Ok(Trust::Window(window));
+        }
+        let unsettled = Error::not_served(format!(
+            "operator {operator} has not settled earlier sessions, from which it could take {} \
+             more than it delivered",
+            asset.amount(standing.in_doubt)
+        ));
+        if standing.settling { Ok(Trust::AfterSettling(unsettled)) } else { Err(unsettled) }
+    }
+}

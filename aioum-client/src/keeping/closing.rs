@@ -1,0 +1,260 @@
+//! Bringing a session's deposit back, one step at a time.
+
+use std::{sync::Arc, time::Duration};
+
+use aioum_chain::At;
+use aioum_core::{
+    Experience, SessionStatus,
+    relay::{Reclaim, Relayed},
+    wire::SettleRequest,
+};
+use futures_util::future::join_all;
+
+use super::{Keeper, Session};
+use crate::{
+    error::{Error, Result},
+    lock,
+    report::{Debt, SessionReport},
+    store::{Phase, Record},
+    tasks::Pauses,
+    transport,
+};
+
+/// A session without a call for this long is closed.
+const IDLE: Duration = Duration::from_secs(30 * 60);
+/// How long a close waits for the node to end calls whose callers have left.
+const GRACE: Duration = Duration::from_secs(3);
+/// How long a node that has failed to settle is waited for on each later try.
+const LATER_TRY: Duration = Duration::from_secs(3);
+
+impl Keeper {
+    /// Closes a session once it has retired, and follows it until that is final.
+    pub(super) async fn tend(self: Arc<Self>, session: Arc<Session>) {
+        while !session.retired.is_cancelled() {
+            let idle = tokio::time::sleep_until(session.last_used() + IDLE);
+            session.retired.run_until_cancelled(idle).await;
+            if session.last_used().elapsed() >= IDLE {
+                session.retire();
+            }
+        }
+        let (mut pauses, mut warned) = (Pauses::up_to(self.chain.poll_interval() * 20), false);
+        while !session.finished.is_cancelled() {
+            if let Err(error) = self.advance(&session).await {
+                if !std::mem::replace(&mut warned, true) {
+                    tracing::warn!(session = %session.id, %error, "a session is not closed yet");
+                }
+                if matches!(error, Error::Signer(_) | Error::DepositFailed { .. }) {
+                    // Each try may ask a person to sign.
+                    tokio::time::sleep(IDLE).await;
+                }
+            }
+            pauses.next().await;
+        }
+    }
+
+    /// Takes every session as far as it can go now, and reports on each.
+    pub async fn close_all(self: &Arc<Self>) -> Result<Vec<SessionReport>> {
+        let mut sessions = self.sessions();
+        sessions.sort_by_key(|session| session.number);
+        let steps = sessions.into_iter().map(|session| {
+            session.retire();
+            let this = self.clone();
+            self.tasks.see_through(async move { this.advance(&session).await })
+        });
+        join_all(steps).await.into_iter().filter_map(Result::transpose).collect()
+    }
+
+    /// Gives no report for a session that never opened and now never can.
+    async fn advance(&self, session: &Session) -> Result<Option<SessionReport>> {
+        let record = &mut *session.record.lock().await;
+        if !session.finished.is_cancelled() && !self.await_finality(session, record).await? {
+            self.close(session, record).await?;
+        }
+        let never_opened = session.finished.is_cancelled() && record.phase != Phase::Final;
+        Ok((!never_opened).then(|| SessionReport::new(record, &session.progress(), false)))
+    }
+
+    /// False if the session is not closed, which a reorg can make so again.
+    async fn await_finality(&self, session: &Session, record: &mut Record) -> Result<bool> {
+        if record.phase != Phase::Closed {
+            return Ok(false);
+        }
+        if self.final_block().await?.number < record.closed_by_block {
+            return self.conclude(session, record, |_| ()).await.map(|()| true);
+        }
+        let Some(seen) = self.chain.session(session.id, At::Final).await?.filter(is_closed) else {
+            return Ok(false);
+        };
+        self.conclude(session, record, |record| record.observe(&seen)).await?;
+        self.change(session, record, |record| record.phase = Phase::Final).await?;
+        self.finish(session);
+        Ok(true)
+    }
+
+    async fn close(&self, session: &Session, record: &mut Record) -> Result<()> {
+        if matches!(record.phase, Phase::Opening | Phase::Open) {
+            self.change(session, record, |record| record.phase = Phase::Closing).await?;
+            session.drained(GRACE).await;
+        }
+        let Some(mut seen) = self.chain.session(session.id, At::Latest).await? else {
+            return self.await_expiry(session, record).await;
+        };
+        seen = self.ask_to_settle(session, record.phase, seen).await;
+        if !is_closed(&seen) {
+            self.change(session, record, |record| record.enter(Phase::Leaving, &seen)).await?;
+            seen = self.leave(session, seen).await?;
+        }
+        if !is_closed(&seen) {
+            return Ok(());
+        }
+        if seen.spent > session.payer(|payer| payer.tally().paid) {
+            // A node that is back may yet show what it was paid for.
+            session.drained(GRACE).await;
+        }
+        let head = self.chain.head().await?.number;
+        self.conclude(session, record, |record| {
+            record.enter(Phase::Closed, &seen);
+            record.closed_by_block = head;
+        })
+        .await
+    }
+
+    async fn ask_to_settle(
+        &self,
+        session: &Session,
+        phase: Phase,
+        seen: aioum_core::Session,
+    ) -> aioum_core::Session {
+        if seen.status != SessionStatus::Open {
+            return seen;
+        }
+        let request = SettleRequest::from(session.payer(|payer| payer.close_request()));
+        let timeout = if phase == Phase::Leaving { LATER_TRY } else { self.block_wait() };
+        let ask = self.ask(session.target.route("settle"), transport::to_json(&request), timeout);
+        let settled = self.watch(session.id, &is_closed, ask).await;
+        settled.unwrap_or_else(|error| {
+            tracing::debug!(session = %session.id, %error, "the node did not settle");
+            seen
+        })
+    }
+
+    /// The way out that needs no node: stop the deadline from moving, and reclaim after it.
+    async fn leave(
+        &self,
+        session: &Session,
+        seen: aioum_core::Session,
+    ) -> Result<aioum_core::Session> {
+        let id = session.id;
+        if self.chain.head().await?.timestamp > seen.deadline {
+            self.relay(id, &Relayed::Reclaim(Reclaim { session_id: id }), is_closed).await
+        } else if seen.status == SessionStatus::Open && !seen.close_requested {
+            let (url, deadline) = (&session.target, seen.deadline);
+            tracing::warn!(%url, deadline, "the node did not settle, so the refund waits");
+            let request = Relayed::RequestClose(session.payer(|payer| payer.close_request()));
+            self.relay(id, &request, |seen| seen.close_requested || is_closed(seen)).await
+        } else {
+            Ok(seen)
+        }
+    }
+
+    /// Makes a change to a closed session, holds what its operator took against what it
+    /// delivered, and rates it.
+    async fn conclude(
+        &self,
+        session: &Session,
+        record: &mut Record,
+        change: impl FnOnce(&mut Record),
+    ) -> Result<()> {
+        let progress = session.progress();
+        self.change(session, record, |record| {
+            change(record);
+            record.shortfall = record.taken.saturating_sub(progress.tally.paid);
+        })
+        .await?;
+        let overcharged = record.shortfall > 0 && !record.inherited;
+        if record.shortfall == 0 {
+            session.cleared.cancel();
+        }
+        let score = Experience { overcharged, ..progress.experience }.score();
+        if let Some(score) = score.filter(|_| !record.rated) {
+            let rating = Relayed::Rate(session.payer(|payer| payer.rating(score)));
+            if let Err(error) = self.relay_unwatched(&rating).await {
+                tracing::debug!(session = %session.id, %error, "the operator was not rated");
+            }
+            self.change(session, record, |record| record.rated = true).await?;
+        }
+        Ok(())
+    }
+
+    /// Forgets a session that is not on chain, once nothing can put it there.
+    async fn await_expiry(&self, session: &Session, record: &mut Record) -> Result<()> {
+        if !self.can_still_open(record).await? {
+            return self.discard(session).await;
+        }
+        self.change(session, record, |record| {
+            (record.phase, record.status) = (Phase::Unconfirmed, SessionStatus::None);
+            (record.deposited, record.taken) = (0, 0);
+        })
+        .await
+    }
+
+    pub async fn can_still_open(&self, record: &Record) -> Result<bool> {
+        if record.sent_directly {
+            let is_ours = self.signer.as_ref().is_some_and(|s| s.address() == record.terms.client);
+            if !is_ours || self.sender().await?.find(&record.open_key()).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        // The block first: an open that it does not hold can then never be mined.
+        let unexpired = record.authorized_until != 0
+            && self.final_block().await?.timestamp <= record.authorized_until;
+        Ok(unexpired || self.chain.session(record.id, At::Latest).await?.is_some())
+    }
+
+    /// Gives back the reservation of a session that can never open.
+    pub async fn discard(&self, session: &Session) -> Result<()> {
+        session.retire();
+        self.records.remove(session.number).await?;
+        session.cleared.cancel();
+        self.finish(session);
+        Ok(())
+    }
+
+    fn finish(&self, session: &Session) {
+        session.finished.cancel();
+        lock(&self.sessions).remove(&session.id);
+    }
+
+    /// Changes a record on disk, and only then in memory.
+    pub async fn change(
+        &self,
+        session: &Session,
+        record: &mut Record,
+        change: impl FnOnce(&mut Record),
+    ) -> Result<()> {
+        let mut draft = record.clone();
+        change(&mut draft);
+        if transport::to_json(&draft) == transport::to_json(record) {
+            return Ok(());
+        }
+        let debt = (draft.shortfall != record.shortfall).then(|| Debt {
+            operator: draft.terms.operator,
+            session: draft.id,
+            shortfall: draft.asset.amount(draft.shortfall),
+            certain: !draft.inherited,
+        });
+        self.records.save(session.number, draft.clone(), session.progress(), debt).await?;
+        *record = draft;
+        if let Some(debt) = debt.filter(|debt| debt.certain && debt.shortfall.units > 0) {
+            let Debt { operator, shortfall, .. } = debt;
+            tracing::warn!(%operator, %shortfall, "an operator took more than it delivered");
+            let sessions = self.sessions().into_iter();
+            sessions.filter(|other| other.terms.operator == operator).for_each(|s| s.retire());
+        }
+        Ok(())
+    }
+}
+
+fn is_closed(session: &aioum_core::Session) -> bool {
+    session.status.is_closed()
+}

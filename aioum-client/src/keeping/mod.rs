@@ -1,0 +1,136 @@
+//! Looking after sessions until their money is final. None of it needs a budget or spends one.
+
+mod closing;
+mod exchange;
+mod relay;
+mod session;
+
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+use aioum_chain::{Block, Chain, Network, Sender, http, keys};
+use aioum_core::{SessionId, Signer};
+use tokio::{sync::OnceCell, time::Instant};
+
+pub(crate) use self::{
+    exchange::{Ending, Exchange, Outgoing},
+    session::{Session, Ticket, UNANSWERED_CALLS, Wait},
+};
+use crate::{
+    error::Result,
+    lock,
+    store::{Answers, Phase, Records, Stored},
+    tasks::Tasks,
+};
+
+/// Where sessions are kept under `AIOUM_HOME`.
+pub(crate) const HOME_FOLDER: &str = "agent";
+
+/// The sessions that one owner has, and its ways to the chain and to nodes.
+pub(crate) struct Keeper {
+    pub chain: Chain,
+    pub records: Records,
+    pub http: reqwest::Client,
+    pub tasks: Tasks,
+    pub max_response_bytes: usize,
+    /// Pays for gas when no facilitator does.
+    signer: Option<Arc<dyn Signer>>,
+    sender: OnceCell<Sender>,
+    answers: OnceCell<Answers>,
+    sessions: Mutex<BTreeMap<SessionId, Arc<Session>>>,
+    final_block: tokio::sync::Mutex<Option<(Instant, Block)>>,
+}
+
+impl Keeper {
+    pub async fn open(
+        network: Network,
+        folder: &Path,
+        signer: Option<Arc<dyn Signer>>,
+        max_response_bytes: usize,
+    ) -> Result<Arc<Self>> {
+        if let Some(signer) = &signer {
+            let checked = keys::check_for_chain(signer.address(), network.chain_id());
+            checked.map_err(crate::Error::invalid)?;
+        }
+        let chain = Chain::connect(network).await?;
+        Ok(Arc::new(Self {
+            records: Records::open(folder, &chain).await?,
+            chain,
+            http: http::client(),
+            tasks: Tasks::new(),
+            max_response_bytes,
+            signer,
+            sender: OnceCell::new(),
+            answers: OnceCell::new(),
+            sessions: Mutex::default(),
+            final_block: Default::default(),
+        }))
+    }
+
+    /// Takes over what dead owners left. A session that is not `adopted` for calls is closed.
+    pub async fn inherit(
+        self: &Arc<Self>,
+        adopted: impl Fn(&Stored) -> bool + Send + 'static,
+    ) -> Result<()> {
+        let this = self.clone();
+        let inherit = async move {
+            for mut stored in this.records.inherit().await? {
+                stored.record.inherited |= stored.record.phase == Phase::Open;
+                let ended = !matches!(
+                    stored.record.phase,
+                    Phase::Opening | Phase::Unconfirmed | Phase::Open
+                );
+                let retired = ended || !adopted(&stored);
+                this.keep(stored, retired)?;
+            }
+            Ok(())
+        };
+        self.tasks.see_through(inherit).await
+    }
+
+    /// From now on the session is tended, and its open calls are brought to an end.
+    pub fn keep(self: &Arc<Self>, stored: Stored, retired: bool) -> Result<Arc<Session>> {
+        let open = stored.progress.open.clone();
+        let session = Session::new(self.chain.domain(), stored);
+        let session = Arc::new(session.map_err(|error| self.records.damaged(error))?);
+        if retired {
+            session.retire();
+        }
+        lock(&self.sessions).insert(session.id, session.clone());
+        for call in open {
+            self.tasks.spawn(Exchange::new(self, &session, call).recall());
+        }
+        self.tasks.spawn(self.clone().tend(session.clone()));
+        Ok(session)
+    }
+
+    pub fn sessions(&self) -> Vec<Arc<Session>> {
+        lock(&self.sessions).values().cloned().collect()
+    }
+
+    pub fn session(&self, id: SessionId) -> Option<Arc<Session>> {
+        lock(&self.sessions).get(&id).cloned()
+    }
+
+    pub async fn answers(&self) -> Result<&Answers> {
+        Ok(self.answers.get_or_try_init(|| Answers::open(&self.records)).await?)
+    }
+
+    /// Stops all work, and leaves what is unfinished to the next owner.
+    pub fn resign(&self) {
+        self.tasks.stop.cancel();
+        self.records.owner().resign();
+    }
+
+    /// One request serves all the sessions that wait for a final block.
+    pub async fn final_block(&self) -> Result<Block> {
+        let mut cached = self.final_block.lock().await;
+        match *cached {
+            Some((read, block)) if read.elapsed() < self.chain.poll_interval() => Ok(block),
+            _ => Ok(cached.insert((Instant::now(), self.chain.final_block().await?)).1),
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! One session in memory: the core's payer behind a lock, and who is waiting on it.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use aioum_core::{
+    Answer, Asset, B256, Call, Domain, Experience, Hold, Impostor, Operation, Outcome, Payer,
+    PayerConfig, Payment, ReceiptError, SessionId, SignedReceipt, Terms, Units,
+};
+use tokio::{sync::Notify, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    lock,
+    store::{Progress, Record, Stored},
+    target::Target,
+};
+
+/// No call is issued while this many have outlived their callers without an answer. Otherwise a
+/// node that never answers could lead a caller who makes one call at a time to fill the window.
+pub(crate) const UNANSWERED_CALLS: usize = 3;
+/// A result that takes longer counts as slow in the operator's rating.
+const SLOW: Duration = Duration::from_secs(10);
+/// How long a new deposit is kept for the call that made it, though others want the budget.
+const FIRST_CALL: Duration = Duration::from_secs(2);
+
+pub(crate) struct Session {
+    pub id: SessionId,
+    /// Its row in the store.
+    pub number: i64,
+    pub terms: Terms,
+    pub asset: Asset,
+    pub target: Target,
+    /// Held for the whole of a deposit, and of a step towards closing.
+    pub record: tokio::sync::Mutex<Record>,
+    /// Told when a call ends, a caller leaves or the session retires.
+    pub changed: Notify,
+    /// It takes no more calls.
+    pub retired: CancellationToken,
+    /// The chain shows that its open calls were not billed, and never will be.
+    pub cleared: CancellationToken,
+    /// Its record is final or removed.
+    pub finished: CancellationToken,
+    state: Mutex<State>,
+}
+
+struct State {
+    payer: Payer,
+    experience: Experience,
+    /// The callers that wait for an open call.
+    callers: usize,
+    last_used: Instant,
+    awaits_first_call: bool,
+}
+
+/// Why a call cannot be issued now.
+pub(crate) enum Wait {
+    Retired,
+    WindowFull,
+    Unanswered(usize),
+    DepositShort { missing: Units },
+}
+
+/// An issued call, for as long as its caller waits.
+pub(crate) struct Ticket {
+    pub session: Arc<Session>,
+    pub payment: Payment,
+    pub price: Units,
+}
+
+impl Session {
+    pub(super) fn new(domain: &Domain, stored: Stored) -> Result<Self, Impostor> {
+        let Stored { number, record, progress, .. } = stored;
+        let Progress { tally, experience, open } = progress;
+        let payer = Payer::restore(record.payer_config(domain)?, tally, open);
+        let last_used = Instant::now();
+        Ok(Self {
+            id: record.id,
+            number,
+            terms: record.terms,
+            asset: record.asset,
+            target: record.target.clone(),
+            record: record.into(),
+            changed: Notify::new(),
+            retired: CancellationToken::new(),
+            cleared: CancellationToken::new(),
+            finished: CancellationToken::new(),
+            state: State { payer, experience, callers: 0, last_used, awaits_first_call: false }
+                .into(),
+        })
+    }
+
+    pub fn issue(self: &Arc<Self>, call: Call) -> Result<Ticket, Wait> {
+        let mut state = lock(&self.state);
+        let unanswered = state.payer.open_calls().len().saturating_sub(state.callers);
+        if state.payer.tally().lost > 0 {
+            self.retired.cancel();
+        }
+        if self.retired.is_cancelled() {
+            return Err(Wait::Retired);
+        }
+        if unanswered >= UNANSWERED_CALLS {
+            return Err(Wait::Unanswered(unanswered));
+        }
+        state.payer.issue(call).map_err(|hold| match hold {
+            Hold::DepositShort { missing } => Wait::DepositShort { missing },
+            Hold::WindowFull | Hold::WindowLost | Hold::IdInUse => Wait::WindowFull,
+        })?;
+        state.callers += 1;
+        (state.last_used, state.awaits_first_call) = (Instant::now(), false);
+        let (payment, price) =
+            (state.payer.payment(Operation::Call, call), state.payer.config().price);
+        Ok(Ticket { session: self.clone(), payment, price })
+    }
+
+    /// Lets calls be issued against what the chain shows.
+    pub fn set_funds(&self, price: Units, deposited: Units, window: Units) {
+        let mut state = lock(&self.state);
+        let config = PayerConfig { price, deposited, window, ..state.payer.config().clone() };
+        state.payer = Payer::restore(config, state.payer.tally(), state.payer.open_calls());
+        (state.last_used, state.awaits_first_call) = (Instant::now(), true);
+    }
+
+    /// Checks a reply that came `waited` after its call, and ends the call.
+    pub(super) fn receive(
+        &self,
+        call: Call,
+        receipt: &SignedReceipt,
+        response_hash: Option<B256>,
+        waited: Duration,
+    ) -> Result<Answer, ReceiptError> {
+        let mut state = lock(&self.state);
+        let answer = state.payer.receive(call, receipt, response_hash)?;
+        match answer {
+            Answer::Delivered if waited < SLOW => state.experience.prompt += 1,
+            Answer::Delivered => state.experience.slow += 1,
+            Answer::Unbilled(Outcome::Cancelled) => {}
+            Answer::Gone | Answer::Unbilled(_) => state.experience.failed += 1,
+        }
+        drop(state);
+        self.changed.notify_waiters();
+        Ok(answer)
+    }
+
+    /// Ends a call that never left this machine.
+    pub(super) fn withdraw(&self, call: Call) {
+        lock(&self.state).payer.withdraw(call.id);
+        self.changed.notify_waiters();
+    }
+
+    /// Counts a call that the node did not answer against its rating.
+    pub fn note_failure(&self) {
+        lock(&self.state).experience.failed += 1;
+    }
+
+    pub fn retire(&self) {
+        // Under the lock, so that no call is issued after this returns.
+        let state = lock(&self.state);
+        self.retired.cancel();
+        drop(state);
+        self.changed.notify_waiters();
+    }
+
+    /// Gives its unused deposit back to the budget, once it has served the call that paid for it.
+    pub fn yield_budget(&self) {
+        let state = lock(&self.state);
+        let promised = state.awaits_first_call && state.last_used.elapsed() < FIRST_CALL;
+        drop(state);
+        if !promised && self.record.try_lock().is_ok() {
+            self.retire();
+        }
+    }
+
+    pub fn payer<T>(&self, read: impl FnOnce(&Payer) -> T) -> T {
+        read(&lock(&self.state).payer)
+    }
+
+    pub fn progress(&self) -> Progress {
+        let state = lock(&self.state);
+        let (tally, open) = (state.payer.tally(), state.payer.open_calls().collect());
+        Progress { tally, experience: state.experience, open }
+    }
+
+    pub fn has_open_calls(&self) -> bool {
+        self.payer(|payer| payer.open_calls().len() > 0)
+    }
+
+    pub(super) fn last_used(&self) -> Instant {
+        lock(&self.state).last_used
+    }
+
+    /// Waits for its callers, and then for `grace` at most for the calls that have none.
+    pub(super) async fn drained(&self, grace: Duration) {
+        self.until(|state| state.callers == 0).await;
+        let ended = self.until(|state| state.payer.open_calls().len() == 0);
+        _ = tokio::time::timeout(grace, ended).await;
+    }
+
+    async fn until(&self, holds: impl Fn(&State) -> bool) {
+        loop {
+            let changed = self.changed.notified();
+            if holds(&lock(&self.state)) {
+                return;
+            }
+            changed.await;
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        lock(&self.session.state).callers -= 1;
+        self.session.changed.notify_waiters();
+    }
+}

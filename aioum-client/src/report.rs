@@ -1,0 +1,106 @@
+//! Where the money is.
+
+use std::fmt;
+
+use aioum_core::{Address, Amount, ServiceId, SessionId, SessionStatus, Timestamp};
+use serde::Serialize;
+
+use crate::store::{Phase, Progress, Record};
+
+/// One session's money: `deposited` is `spent` plus `in_escrow` plus `refunded`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionReport {
+    /// The session.
+    pub id: SessionId,
+    /// The node.
+    pub url: String,
+    /// Who pays and is refunded.
+    pub client: Address,
+    /// Who is paid.
+    pub operator: Address,
+    /// What is bought.
+    pub service_id: ServiceId,
+    /// Where it stands.
+    pub state: SessionState,
+    /// All that the chain shows was put in.
+    pub deposited: Amount,
+    /// What the operator took, or until the close what it is due, calls under way included.
+    pub spent: Amount,
+    /// What is yet to come back.
+    pub in_escrow: Amount,
+    /// What has come back.
+    pub refunded: Amount,
+    /// Until the close, the chain's time after which the escrow can be reclaimed without the node.
+    pub deadline: Option<Timestamp>,
+    /// Whether a running agent looks after it.
+    pub in_use: bool,
+}
+
+/// Where a session stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SessionState {
+    /// The deposit is authorised, and the chain does not show it.
+    Pending,
+    /// It can pay for calls.
+    Open,
+    /// It takes no more calls, and waits for the node to settle or for its deadline.
+    Closing,
+    /// It is frozen until a dispute ends.
+    Disputed,
+    /// The rest is refunded, in a block that is not known to be final yet.
+    Closed,
+    /// Nothing can change any more.
+    Final,
+}
+
+/// What an operator took beyond what it delivered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Debt {
+    /// Who took it.
+    pub operator: Address,
+    /// From which session.
+    pub session: SessionId,
+    /// How much.
+    pub shortfall: Amount,
+    /// False if a crash of the agent may explain it. It then only narrows the operator's window.
+    pub certain: bool,
+}
+
+impl SessionReport {
+    pub(crate) fn new(record: &Record, progress: &Progress, in_use: bool) -> Self {
+        let state = match (record.phase, record.status) {
+            (Phase::Final, _) => SessionState::Final,
+            (_, SessionStatus::None) => SessionState::Pending,
+            (_, SessionStatus::Disputed) => SessionState::Disputed,
+            (_, status) if status.is_closed() => SessionState::Closed,
+            (Phase::Opening | Phase::Unconfirmed | Phase::Open, _) => SessionState::Open,
+            _ => SessionState::Closing,
+        };
+        let (deposited, closed) = (record.deposited, record.status.is_closed());
+        let spent = record.spent(progress).min(deposited);
+        let amount = |units| record.asset.amount(units);
+        Self {
+            id: record.id,
+            url: record.target.to_string(),
+            client: record.terms.client,
+            operator: record.terms.operator,
+            service_id: record.terms.service_id,
+            state,
+            deposited: amount(deposited),
+            spent: amount(spent),
+            in_escrow: amount(if closed { 0 } else { deposited - spent }),
+            refunded: amount(if closed { deposited - spent } else { 0 }),
+            deadline: (!closed && deposited > 0).then_some(record.deadline),
+            in_use,
+        }
+    }
+}
+
+impl fmt::Display for SessionState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

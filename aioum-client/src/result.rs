@@ -1,0 +1,104 @@
+//! What a call gives.
+
+use std::borrow::Cow;
+
+use aioum_core::{Address, Amount, B256, Outcome, SessionId, SignedReceipt};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, excerpt};
+
+/// A tool's result, and what was paid for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CallResult {
+    /// The MCP result, exactly as the node sent it.
+    pub json: String,
+    /// What the call cost. It is zero for a tool that asked for no payment.
+    pub price: Amount,
+    /// Who was paid.
+    pub operator: Option<Address>,
+    /// The session that paid.
+    pub session: Option<SessionId>,
+    /// On a session, the node's signed statement of this request and result. It has been verified.
+    pub receipt: Option<SignedReceipt>,
+    /// For a payment outside a session, the transaction that the seller names.
+    pub transaction: Option<B256>,
+}
+
+impl CallResult {
+    /// The text parts of the result, one a line.
+    pub fn text(&self) -> String {
+        text_of(&self.json)
+    }
+}
+
+/// How a call ended. It is stored under an idempotency key, beside the response.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Bill {
+    pub outcome: Outcome,
+    pub price: Amount,
+    pub operator: Option<Address>,
+    pub receipt: Option<SignedReceipt>,
+    pub transaction: Option<B256>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Body {
+    Whole(bytes::Bytes),
+    Gone,
+    LongerThan(usize),
+}
+
+/// A call's final answer.
+#[derive(Clone, Debug)]
+pub(crate) struct Answer {
+    pub bill: Box<Bill>,
+    pub body: Body,
+}
+
+impl Answer {
+    pub fn into_result(self) -> Result<CallResult> {
+        let Bill { outcome, price, operator, receipt, transaction } = *self.bill;
+        match (outcome, self.body) {
+            (Outcome::Ok, Body::Whole(body)) => {
+                let session = receipt.as_ref().map(|signed| signed.receipt.session_id);
+                Ok(CallResult { json: text(body), price, operator, session, receipt, transaction })
+            }
+            (Outcome::Ok, Body::Gone) => Err(Error::ResultLost { price }),
+            (Outcome::Ok, Body::LongerThan(limit)) => Err(Error::ResponseTooLarge { limit, price }),
+            (Outcome::Failed, Body::Whole(body)) => {
+                let json = text(body);
+                Err(Error::ToolFailed { message: excerpt(&text_of(&json)), json })
+            }
+            (Outcome::Failed, _) => {
+                let message = "its message is too long or no longer stored".into();
+                Err(Error::ToolFailed { message, json: "null".into() })
+            }
+            (Outcome::Cancelled, _) => Err(Error::not_served("it was cancelled before it started")),
+            (Outcome::Interrupted, _) => Err(Error::not_served(
+                "the node stopped while the tool ran, so its effects may have happened",
+            )),
+        }
+    }
+}
+
+/// Takes over the buffer where it can.
+fn text(bytes: bytes::Bytes) -> String {
+    String::from_utf8(bytes.into())
+        .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned())
+}
+
+fn text_of(result: &str) -> String {
+    #[derive(Deserialize)]
+    struct Parts<'a> {
+        #[serde(borrow)]
+        content: Vec<Part<'a>>,
+    }
+    #[derive(Deserialize)]
+    struct Part<'a> {
+        #[serde(borrow)]
+        text: Option<Cow<'a, str>>,
+    }
+    let parts = serde_json::from_str::<Parts>(result).map_or(Vec::new(), |parts| parts.content);
+    let texts = parts.into_iter().filter_map(|part| part.text.map(Cow::into_owned));
+    texts.reduce(|all, text| all + "\n" + &text).unwrap_or_default()
+}

@@ -1,0 +1,176 @@
+//! Idempotency keys, and the answers given under them.
+//!
+//! They have a file of their own, so that an agent which uses no keys never reads it.
+
+use aioum_chain::{
+    now,
+    rusqlite::{self, Connection, OptionalExtension, params},
+    store::{Format, Store, StoreError},
+};
+use aioum_core::{Address, Amount, B256, Call, CallId, SessionId, Timestamp, request_hash};
+use serde::{Deserialize, Serialize};
+
+use super::{Records, from_json, to_json};
+use crate::result::{Answer, Bill, Body};
+
+const FILE: &str = "answers.sqlite";
+const KEPT_SECONDS: u64 = 7 * 24 * 3600;
+const KEPT_KEYS: u32 = 100_000;
+/// Past this the oldest responses go. Their keys stay, so that they are not paid for again.
+const KEPT_BYTES: usize = 64 << 20;
+
+const FORMAT: Format = Format {
+    name: "store of answers",
+    id: *b"AIan",
+    version: 1,
+    schema: "
+        CREATE TABLE keys (
+            number INTEGER PRIMARY KEY, name BLOB NOT NULL UNIQUE, request BLOB NOT NULL,
+            call BLOB NOT NULL UNIQUE, owner TEXT NOT NULL, created INTEGER NOT NULL,
+            busy_until INTEGER NOT NULL, sent TEXT, bill TEXT
+        ) STRICT;
+        CREATE INDEX by_age ON keys (created);
+        CREATE TABLE responses (
+            key INTEGER PRIMARY KEY REFERENCES keys ON DELETE CASCADE,
+            total INTEGER NOT NULL, response BLOB NOT NULL
+        ) STRICT;
+        CREATE INDEX by_total ON responses (total)",
+};
+
+/// A key, and the call that would run under it.
+#[derive(Clone)]
+pub(crate) struct KeyClaim {
+    pub client: Address,
+    pub key: String,
+    /// The hash of the target and the request.
+    pub request: B256,
+    pub call: CallId,
+    /// When the caller gives up.
+    pub busy_until: Timestamp,
+}
+
+/// How a keyed call was paid for, as it is flushed before the call leaves.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Sent {
+    Session { id: SessionId, call: Call, price: Amount },
+}
+
+/// What stands under a key.
+pub(crate) enum Known {
+    /// Nothing did, and now the claim does.
+    Claimed,
+    /// Another caller is at work on it.
+    Busy(Option<Sent>),
+    /// A call left, and its caller is gone without an answer.
+    Unanswered(Sent),
+    Answered(Answer),
+    Conflict,
+}
+
+#[derive(Clone)]
+pub(crate) struct Answers {
+    store: Store,
+    records: Records,
+}
+
+impl Answers {
+    pub fn exist(records: &Records) -> bool {
+        records.folder().join(FILE).exists()
+    }
+
+    pub async fn open(records: &Records) -> Result<Self, StoreError> {
+        let store = Store::open(&records.folder().join(FILE), FORMAT).await?;
+        Ok(Self { store, records: records.clone() })
+    }
+
+    pub async fn claim(&self, claim: KeyClaim) -> Result<Known, StoreError> {
+        let scope = self.records.scope.clone();
+        let fields = [scope.chain.as_bytes(), claim.client.as_slice(), claim.key.as_bytes()];
+        let name = request_hash("key", &fields);
+        // Nothing has been paid under a claim, so a power cut may lose it.
+        let job = move |sql: &rusqlite::Transaction<'_>| {
+            let prune = "DELETE FROM keys WHERE created < ?
+                OR number <= (SELECT max(number) FROM keys) - ?";
+            let oldest = now().saturating_sub(KEPT_SECONDS);
+            sql.prepare_cached(prune)?.execute(params![oldest, KEPT_KEYS])?;
+            let is_alive = |owner: &str| scope.owner.is_alive(owner);
+            if let Some(known) = look_up(sql, name, claim.request, is_alive)? {
+                return Ok(known);
+            }
+            let insert = "REPLACE INTO keys (name, request, call, owner, created, busy_until)
+                VALUES (?, ?, ?, ?, ?, ?)";
+            let KeyClaim { request, call, busy_until, .. } = claim;
+            let values = params![name.0, request.0, call.0, scope.owner.name, now(), busy_until];
+            sql.prepare_cached(insert)?.execute(values).map(|_| Known::Claimed)
+        };
+        self.store.write_unsynced(job).await
+    }
+
+    /// Flushes how a claimed call is paid for. False means that the claim has lapsed.
+    pub async fn bind(&self, call: CallId, sent: &Sent) -> Result<bool, StoreError> {
+        let (update, sent) = ("UPDATE keys SET sent = ? WHERE call = ?", to_json(sent));
+        Ok(self.store.write(move |sql| sql.execute(update, params![sent, call.0])).await? == 1)
+    }
+
+    /// Stores the answer to a call, if it has a key.
+    pub async fn finish(&self, call: CallId, answer: Answer) -> Result<(), StoreError> {
+        let job = move |sql: &rusqlite::Transaction<'_>| {
+            let update =
+                "UPDATE keys SET bill = ? WHERE call = ? AND bill IS NULL RETURNING number";
+            let values = params![to_json(&answer.bill), call.0];
+            let key: Option<i64> = sql.query_row(update, values, |row| row.get(0)).optional()?;
+            let (Some(key), Body::Whole(response)) = (key, answer.body) else { return Ok(()) };
+            let insert = "INSERT INTO responses
+                VALUES (?, (SELECT coalesce(max(total), 0) FROM responses) + ?, ?)";
+            if response.len() <= KEPT_BYTES {
+                sql.prepare_cached(insert)?.execute(params![key, response.len(), &response[..]])?;
+            }
+            let prune =
+                "DELETE FROM responses WHERE total < (SELECT max(total) FROM responses) - ?";
+            sql.prepare_cached(prune)?.execute([KEPT_BYTES]).map(drop)
+        };
+        // After a power cut the key still names its call, so the answer is fetched again.
+        self.store.write_unsynced(job).await
+    }
+
+    /// Frees the key of a call that is known not to be billed.
+    pub async fn free(&self, call: CallId) -> Result<(), StoreError> {
+        self.delete(call, "DELETE FROM keys WHERE call = ? AND bill IS NULL").await
+    }
+
+    /// Ends a claim. A key whose call has left stays taken.
+    pub async fn release(&self, call: CallId) -> Result<(), StoreError> {
+        self.delete(call, "DELETE FROM keys WHERE call = ? AND bill IS NULL AND sent IS NULL").await
+    }
+
+    async fn delete(&self, call: CallId, statement: &'static str) -> Result<(), StoreError> {
+        self.store.write_unsynced(move |sql| sql.execute(statement, [call.0]).map(drop)).await
+    }
+}
+
+/// `None` if the key is free.
+fn look_up(
+    sql: &Connection,
+    name: B256,
+    request: B256,
+    is_alive: impl Fn(&str) -> bool,
+) -> rusqlite::Result<Option<Known>> {
+    let query = "SELECT request, owner, busy_until, sent, bill, response FROM keys
+        LEFT JOIN responses ON key = number WHERE name = ?";
+    let known = sql.prepare_cached(query)?.query_row([name.0], |row| {
+        let (sent, bill): (Option<Sent>, Option<Box<Bill>>) =
+            (from_json(row, 3)?, from_json(row, 4)?);
+        if (sent.is_some() || bill.is_some()) && row.get::<_, [u8; 32]>(0)? != request.0 {
+            return Ok(Some(Known::Conflict));
+        }
+        if let Some(bill) = bill {
+            let body = row.get::<_, Option<Vec<u8>>>(5)?;
+            let body = body.map_or(Body::Gone, |body| Body::Whole(body.into()));
+            return Ok(Some(Known::Answered(Answer { bill, body })));
+        }
+        let busy = now() <= row.get(2)? && is_alive(row.get_ref(1)?.as_str()?);
+        Ok(if busy { Some(Known::Busy(sent)) } else { sent.map(Known::Unanswered) })
+    });
+    Ok(known.optional()?.flatten())
+}

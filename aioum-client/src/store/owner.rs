@@ -1,0 +1,96 @@
+//! Who is alive. The operating system drops a file lock however its process ends.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    sync::Mutex,
+    time::Duration,
+};
+
+use aioum_chain::{create_private_dir, random, store::StoreError};
+
+use crate::lock;
+
+/// A name that counts as alive for as long as the file of that name is locked.
+pub(crate) struct Owner {
+    pub name: String,
+    folder: PathBuf,
+    file: Mutex<Option<File>>,
+}
+
+impl Owner {
+    pub(super) fn new(folder: &Path) -> Result<Self, StoreError> {
+        let create = || loop {
+            create_private_dir(folder)?;
+            let name = format!("{:032x}", u128::from_be_bytes(random()));
+            let file = open_private(&folder.join(&name))?;
+            file.lock()?;
+            // Until it was locked, another process could take it for a dead owner's and remove it.
+            if folder.join(&name).try_exists()? {
+                return Ok(Self { name, folder: folder.to_owned(), file: Some(file).into() });
+            }
+        };
+        create().map_err(|error| failed(folder, &error))
+    }
+
+    /// Whether the owner of that name still runs. In doubt it does. A dead one's file is removed.
+    pub fn is_alive(&self, name: &str) -> bool {
+        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return false;
+        }
+        let path = self.folder.join(name);
+        match File::open(&path) {
+            // Shared, so that two who look at once do not take each other for the owner.
+            Ok(file) if file.try_lock_shared().is_ok() => {
+                _ = fs::remove_file(path);
+                false
+            }
+            Ok(_) => true,
+            Err(error) => error.kind() != io::ErrorKind::NotFound,
+        }
+    }
+
+    /// Removes the files of owners that were killed.
+    pub(super) fn sweep(&self) {
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            self.is_alive(&entry.file_name().to_string_lossy());
+        }
+    }
+
+    /// Leaves all that this owner had to the next one.
+    pub fn resign(&self) {
+        if let Some(_locked) = lock(&self.file).take() {
+            _ = fs::remove_file(self.folder.join(&self.name));
+        }
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.resign();
+    }
+}
+
+/// Waits until no other thread or process holds the file at `path`, and holds it.
+pub(crate) async fn lock_file(path: &Path) -> Result<File, StoreError> {
+    let file = open_private(path).map_err(|error| failed(path, &error))?;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
+            Err(TryLockError::Error(error)) => return Err(failed(path, &error)),
+        }
+    }
+}
+
+fn open_private(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(false).open(path)
+}
+
+pub(super) fn failed(path: &Path, error: &io::Error) -> StoreError {
+    StoreError::Failed { path: path.to_owned(), reason: error.to_string() }
+}

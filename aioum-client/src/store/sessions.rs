@@ -1,0 +1,202 @@
+//! Reading, changing and taking over sessions.
+
+use std::collections::BTreeSet;
+
+use aioum_chain::{
+    now,
+    rusqlite::{self, Row, params},
+    store::StoreError,
+};
+use aioum_core::{B256, Call, CallId, DEVNET_CHAIN_ID, SessionId};
+
+use super::{
+    Db, FOLDER_BUDGET, Phase, Progress, Record, Records, Stored, from_json, parsed, to_json,
+    unreadable,
+};
+use crate::report::Debt;
+
+/// How many finished sessions are kept for each chain.
+const HISTORY: u32 = 1000;
+/// A devnet whose sessions have not changed for this long has stopped for good.
+const DEVNET_SECONDS: u64 = 30 * 24 * 3600;
+/// An open call is stored as its id and its request's hash.
+const CALL_BYTES: usize = 48;
+
+impl Records {
+    /// Every session on record, oldest first.
+    pub async fn sessions(&self) -> Result<Vec<Stored>, StoreError> {
+        self.read(|db| db.sessions("?2", true)).await
+    }
+
+    pub async fn session(&self, id: SessionId) -> Result<Option<Stored>, StoreError> {
+        self.read(move |db| Ok(db.sessions("id = ?2", id.to_string())?.pop())).await
+    }
+
+    /// This owner's sessions whose unused deposit somebody has asked for.
+    pub async fn wanted(&self) -> Result<Vec<SessionId>, StoreError> {
+        let query =
+            "SELECT id FROM sessions WHERE chain = ? AND finished = 0 AND owner = ? AND wanted";
+        self.read(move |db| {
+            db.rows(query, [&db.scope.chain, &db.scope.owner.name], |row| parsed(row, 0))
+        })
+        .await
+    }
+
+    /// Takes over the unfinished sessions of dead owners.
+    pub async fn inherit(&self) -> Result<Vec<Stored>, StoreError> {
+        if self.read(|db| db.dead_owners()).await?.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.write(|db| {
+            let (scope, mut orphans) = (db.scope, Vec::new());
+            for dead in db.dead_owners()? {
+                orphans.extend(db.sessions("finished = 0 AND owner = ?2", &dead)?);
+                let take = "UPDATE sessions SET owner = ? WHERE chain = ? AND owner = ?";
+                db.sql.execute(take, [&scope.owner.name, &scope.chain, &dead])?;
+                let take = "UPDATE transfers SET owner = ? WHERE chain = ? AND owner = ?";
+                db.sql.execute(take, [&scope.owner.name, &scope.chain, &dead])?;
+            }
+            db.tidy()?;
+            Ok(orphans)
+        })
+        .await
+    }
+
+    /// Flushes a session. `debt` is given when its shortfall has changed.
+    pub async fn save(
+        &self,
+        number: i64,
+        record: Record,
+        progress: Progress,
+        debt: Option<Debt>,
+    ) -> Result<(), StoreError> {
+        self.write(move |db| {
+            let Some(budget) = db.update(number, &record)? else { return Ok(()) };
+            db.set_progress(number, &progress)?;
+            debt.map_or(Ok(()), |debt| db.set_debt(&debt))?;
+            if record.phase == Phase::Final {
+                db.add_spent(&budget, record.asset.amount(record.taken))?;
+                let prune = "DELETE FROM sessions WHERE number IN (SELECT number FROM sessions
+                    WHERE chain = ? AND finished = 1 ORDER BY changed DESC LIMIT -1 OFFSET ?)";
+                db.sql.execute(prune, params![db.scope.chain, HISTORY])?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Survives a killed process, and a power cut may lose it.
+    ///
+    /// `progress` is asked for when it is written, so that an older one never replaces a newer.
+    pub async fn save_progress(
+        &self,
+        number: i64,
+        progress: impl FnOnce() -> Progress + Send + 'static,
+    ) -> Result<(), StoreError> {
+        let scope = self.scope.clone();
+        let job = move |sql: &rusqlite::Transaction<'_>| {
+            Db { sql, scope: &scope }.set_progress(number, &progress())
+        };
+        self.store.write_unsynced(job).await
+    }
+
+    /// Forgets a session that can never open.
+    pub async fn remove(&self, number: i64) -> Result<(), StoreError> {
+        self.write(move |db| {
+            let remove = "DELETE FROM sessions WHERE number = ? AND owner = ?";
+            db.sql.execute(remove, params![number, db.scope.owner.name]).map(drop)
+        })
+        .await
+    }
+}
+
+impl Db<'_> {
+    /// This chain's sessions for which `condition` holds, with `value` as its `?2`.
+    pub(super) fn sessions(
+        &self,
+        condition: &str,
+        value: impl rusqlite::ToSql,
+    ) -> rusqlite::Result<Vec<Stored>> {
+        let query = format!(
+            "SELECT number, budget, owner, wanted, record, totals, open_calls FROM sessions
+            LEFT JOIN progress ON session = number WHERE chain = ?1 AND {condition} ORDER BY number"
+        );
+        self.rows(&query, params![self.scope.chain, value], stored)
+    }
+
+    pub(super) fn insert(&self, budget: &str, record: &Record) -> rusqlite::Result<i64> {
+        let (scope, id) = (self.scope, record.id.to_string());
+        self.sql.execute(
+            "INSERT INTO sessions (chain, id, budget, owner, changed, record)
+            VALUES (?, ?, ?, ?, ?, ?)",
+            params![scope.chain, id, budget, scope.owner.name, now(), to_json(record)],
+        )?;
+        let number = self.sql.last_insert_rowid();
+        let progress = params![number, to_json(&Progress::default())];
+        self.sql.execute("INSERT INTO progress VALUES (?, ?, x'')", progress)?;
+        Ok(number)
+    }
+
+    /// Gives the session's budget, unless it is finished or no longer this owner's.
+    pub(super) fn update(&self, number: i64, record: &Record) -> rusqlite::Result<Option<String>> {
+        let update = "UPDATE sessions SET record = ?, finished = ?, changed = ?
+            WHERE number = ? AND owner = ? AND finished = 0 RETURNING budget";
+        let (finished, owner) = (record.phase == Phase::Final, &self.scope.owner.name);
+        let values = params![to_json(record), finished, now(), number, owner];
+        Ok(self.rows(update, values, |row| row.get(0))?.pop())
+    }
+
+    fn set_progress(&self, number: i64, progress: &Progress) -> rusqlite::Result<()> {
+        let mut open = Vec::with_capacity(progress.open.len() * CALL_BYTES);
+        for call in &progress.open {
+            open.extend_from_slice(call.id.as_slice());
+            open.extend_from_slice(call.request_hash.as_slice());
+        }
+        let update = "UPDATE progress SET totals = ?1, open_calls = ?2 WHERE session = ?3
+            AND (SELECT owner FROM sessions WHERE number = ?3) = ?4";
+        let values = params![to_json(progress), open, number, self.scope.owner.name];
+        self.sql.prepare_cached(update)?.execute(values).map(drop)
+    }
+
+    fn dead_owners(&self) -> rusqlite::Result<BTreeSet<String>> {
+        let query = "SELECT owner FROM sessions WHERE chain = ?1 AND finished = 0
+            UNION SELECT owner FROM transfers WHERE chain = ?1";
+        let owners = self.rows(query, [&self.scope.chain], |row| row.get::<_, String>(0))?;
+        let me = &self.scope.owner;
+        Ok(owners.into_iter().filter(|name| *name != me.name && !me.is_alive(name)).collect())
+    }
+
+    /// Removes what only dead owners and stopped devnets had a use for.
+    fn tidy(&self) -> rusqlite::Result<()> {
+        let scope = self.scope;
+        scope.owner.sweep();
+        let query = "SELECT DISTINCT name FROM budgets WHERE name != ?";
+        for name in self.rows(query, [FOLDER_BUDGET], |row| row.get::<_, String>(0))? {
+            if !scope.owner.is_alive(&name) {
+                self.sql.execute("DELETE FROM budgets WHERE name = ?", [name])?;
+            }
+        }
+        let prune = "DELETE FROM sessions WHERE chain LIKE ? AND chain != ? AND changed < ?";
+        let (devnets, stale) =
+            (format!("{DEVNET_CHAIN_ID}:%"), now().saturating_sub(DEVNET_SECONDS));
+        self.sql.execute(prune, params![devnets, scope.chain, stale]).map(drop)
+    }
+}
+
+fn stored(row: &Row<'_>) -> rusqlite::Result<Stored> {
+    let (calls, []) = row.get_ref(6)?.as_blob()?.as_chunks::<CALL_BYTES>() else {
+        return Err(unreadable(6, "an open call is cut short"));
+    };
+    let open = calls.iter().map(|bytes| {
+        let (id, hash) = bytes.split_at(CallId::len_bytes());
+        Call { id: CallId::from_slice(id), request_hash: B256::from_slice(hash) }
+    });
+    Ok(Stored {
+        number: row.get(0)?,
+        budget: row.get(1)?,
+        owner: row.get(2)?,
+        wanted: row.get(3)?,
+        record: from_json(row, 4)?,
+        progress: Progress { open: open.collect(), ..from_json(row, 5)? },
+    })
+}

@@ -1,0 +1,1 @@
+//! The agent against a real chain, node and facilitator.
