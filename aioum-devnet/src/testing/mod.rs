@@ -3,11 +3,19 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod accounts;
+#[cfg(unix)]
+mod postgres;
 mod proxy;
 mod testnet;
 
-use std::time::{Duration, Instant};
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    time::{Duration, Instant},
+};
 
+#[cfg(unix)]
+pub use self::postgres::Postgres;
 pub use self::{
     proxy::{Fault, FaultProxy, Request},
     testnet::{TestNet, USDC, key},
@@ -34,4 +42,11 @@ pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
+}
+
+/// Says why a test cannot run here, and gives the `None` that ends it.
+pub fn skip<T>(why: impl Display) -> Option<T> {
+    // `eprintln!` would be captured, and shown only for a test that fails.
+    writeln!(io::stderr(), "SKIPPED: {why}").unwrap();
+    None
 }

@@ -1,0 +1,160 @@
+//! A pool of connections that runs transactions off the async threads.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use aioum_chain::unblock;
+use tokio::sync::Semaphore;
+
+use crate::{Location, Result, Transaction, postgres, sqlite};
+
+/// The most connections that read at once, and on PostgreSQL the most that write.
+const POOL_SIZE: usize = 8;
+
+/// What a kind of store holds, and how it is recognised.
+#[derive(Clone, Copy, Debug)]
+pub struct Format {
+    /// Lower-case words. On PostgreSQL, `node ledger` lives in the schema `aioum_node_ledger`.
+    pub name: &'static str,
+    /// Four ASCII letters that no other kind of store has.
+    pub id: [u8; 4],
+    /// Raised with every change to the tables, from 1. A store with another version is refused.
+    pub version: u32,
+    /// The statements that create the tables on SQLite.
+    pub sqlite: &'static str,
+    /// The same on PostgreSQL.
+    pub postgres: &'static str,
+}
+
+/// Which kind of database it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// SQLite.
+    Sqlite,
+    /// PostgreSQL.
+    Postgres,
+}
+
+/// An open store. Clones share their connections, and lost ones are made again.
+///
+/// A job that has started finishes even if its future is dropped.
+#[derive(Clone, Debug)]
+pub struct Database {
+    readers: Arc<Pool>,
+    writers: Arc<Pool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+#[derive(Debug)]
+pub(crate) enum Connection {
+    Sqlite(sqlite::Connection),
+    Postgres(postgres::Connection),
+}
+
+#[derive(Debug)]
+struct Pool {
+    location: Location,
+    format: Format,
+    access: Access,
+    turns: Arc<Semaphore>,
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl Database {
+    /// Opens a store, and creates it if it is missing. Several processes may do so at once.
+    ///
+    /// One of another format or version is refused and left as it was.
+    pub async fn open(location: &Location, format: Format) -> Result<Self> {
+        let pool = |access, size| {
+            let (location, turns) = (location.clone(), Arc::new(Semaphore::new(size)));
+            Arc::new(Pool { location, format, access, turns, idle: Mutex::default() })
+        };
+        let writers = if matches!(location, Location::Sqlite(_)) { 1 } else { POOL_SIZE };
+        let database =
+            Self { readers: pool(Access::Read, POOL_SIZE), writers: pool(Access::Write, writers) };
+        database.write(|_| Ok(())).await?;
+        Ok(database)
+    }
+
+    /// Runs queries against one state of the store. It waits for no writer.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.readers.clone().run(job).await
+    }
+
+    /// Runs `job` and commits, unless it fails. The commit is on disk when this returns.
+    ///
+    /// SQLite runs one writer at a time. PostgreSQL runs many at `READ COMMITTED`, so a job that
+    /// relies on a row should update it first, which holds other writers off until the commit.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.writers.clone().run(job).await
+    }
+}
+
+impl Pool {
+    async fn run<T: Send + 'static>(
+        self: Arc<Self>,
+        job: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = self.turns.clone().acquire_owned().await.expect("the pool is never closed");
+        unblock(move || {
+            let _turn = turn;
+            let mut connection = self.begin()?;
+            let outcome = job(&mut Transaction { connection: &mut connection });
+            let ended = connection.script(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" });
+            // Any other is dropped, which ends whatever it had open.
+            if ended.is_ok() {
+                self.idle().push(connection);
+            }
+            outcome.and_then(|value| ended.map(|()| value))
+        })
+        .await
+    }
+
+    fn begin(&self) -> Result<Connection> {
+        let begin = match (&self.location, self.access) {
+            (Location::Sqlite(_), Access::Read) => "BEGIN",
+            (Location::Sqlite(_), Access::Write) => "BEGIN IMMEDIATE",
+            (Location::Postgres(_), Access::Read) => {
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+            }
+            (Location::Postgres(_), Access::Write) => "BEGIN ISOLATION LEVEL READ COMMITTED",
+        };
+        // A server that has restarted is noticed here, before the job has done anything.
+        let idle = self.idle().pop();
+        if let Some(connection) = idle.filter(|connection| connection.script(begin).is_ok()) {
+            return Ok(connection);
+        }
+        let connection = match &self.location {
+            Location::Sqlite(path) => {
+                Connection::Sqlite(sqlite::Connection::open(path, &self.format, self.access)?)
+            }
+            Location::Postgres(server) => {
+                Connection::Postgres(postgres::Connection::open(server, &self.format)?)
+            }
+        };
+        connection.script(begin).map(|()| connection)
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Connection {
+    fn script(&self, sql: &str) -> Result<()> {
+        match self {
+            Self::Sqlite(connection) => connection.script(sql),
+            Self::Postgres(connection) => connection.script(sql),
+        }
+    }
+}

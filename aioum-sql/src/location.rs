@@ -1,0 +1,45 @@
+//! Where a database is.
+
+use std::{fmt, path::PathBuf, str::FromStr};
+
+use crate::{Error, Server};
+
+/// An SQLite file or a PostgreSQL database. It prints without its password.
+#[derive(Clone, Debug)]
+pub enum Location {
+    /// A file, which is created if it is missing.
+    Sqlite(PathBuf),
+    /// A database that exists. Each kind of store makes its own schema there.
+    Postgres(Box<Server>),
+}
+
+/// Reads `postgres://…`, `postgresql://…`, `sqlite:PATH` or a plain path.
+impl FromStr for Location {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let text = text.trim();
+        let (scheme, rest) = text.split_once(':').unwrap_or_default();
+        let path = match &*scheme.to_lowercase() {
+            "postgres" | "postgresql" => return Ok(Self::Postgres(Server::parse(rest)?.into())),
+            "sqlite" => rest.strip_prefix("//").unwrap_or(rest),
+            _ if rest.starts_with("//") => {
+                return Err(Error::Location("its scheme is not postgres or sqlite".into()));
+            }
+            _ => text,
+        };
+        if path.is_empty() {
+            return Err(Error::Location("it is empty".into()));
+        }
+        Ok(Self::Sqlite(path.into()))
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) => path.display().fmt(f),
+            Self::Postgres(server) => server.fmt(f),
+        }
+    }
+}

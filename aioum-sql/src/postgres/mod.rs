@@ -1,0 +1,120 @@
+//! The PostgreSQL side.
+
+mod server;
+mod types;
+
+use std::{collections::HashMap, error, iter, pin::pin, time::Duration};
+
+use futures_util::TryStreamExt;
+use tokio::{runtime::Handle, time::timeout};
+use tokio_postgres::{Client, Statement};
+
+pub use self::server::Server;
+use crate::{Error, Format, Result, Row, Value};
+
+/// How long any one answer is waited for.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A commit must be on disk when it returns, and a client that hangs must not keep its locks.
+const SETTINGS: &str = "SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off';
+    SET idle_in_transaction_session_timeout = '60s'";
+
+#[derive(Debug)]
+pub(crate) struct Connection {
+    client: Client,
+    statements: HashMap<String, Statement>,
+}
+
+impl Connection {
+    pub fn open(server: &Server, format: &Format) -> Result<Self> {
+        let (client, driver) = wait(server.config().connect(server.tls()?))?;
+        // It ends when the client is dropped. Its failure reaches the client's next request.
+        tokio::spawn(driver);
+        let mut connection = Self { client, statements: HashMap::new() };
+        connection.script(SETTINGS)?;
+        connection.enter_schema(format).map(|()| connection)
+    }
+
+    pub fn script(&self, sql: &str) -> Result<()> {
+        wait(self.client.batch_execute(sql))
+    }
+
+    pub fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
+        let statement = self.prepared(sql)?;
+        wait(self.client.execute_raw(&statement, params))
+    }
+
+    pub fn query<T>(
+        &mut self,
+        sql: &str,
+        params: &[Value<'_>],
+        read: &mut impl FnMut(Row<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let statement = self.prepared(sql)?;
+        let rows: Vec<_> = wait(async {
+            pin!(self.client.query_raw(&statement, params).await?).try_collect().await
+        })?;
+        rows.iter().map(|row| read(Row::Postgres(row))).collect()
+    }
+
+    fn prepared(&mut self, sql: &str) -> Result<Statement> {
+        if !self.statements.contains_key(sql) {
+            self.statements.insert(sql.to_owned(), wait(self.client.prepare(sql))?);
+        }
+        Ok(self.statements[sql].clone())
+    }
+
+    /// Creates the store's schema or checks its version, while no other process does.
+    fn enter_schema(&mut self, format: &Format) -> Result<()> {
+        let Format { name, id, version, postgres: tables, .. } = *format;
+        let (schema, lock) = (format!("aioum_{}", name.replace(' ', "_")), i32::from_be_bytes(id));
+        self.script(&format!(
+            "SET search_path = {schema}; BEGIN ISOLATION LEVEL READ COMMITTED;
+            SELECT pg_advisory_xact_lock({lock})"
+        ))?;
+        let listing = "SELECT relname::text FROM pg_namespace
+            LEFT JOIN pg_class ON relnamespace = pg_namespace.oid WHERE nspname = $1::text";
+        let found =
+            self.query(listing, &[(&schema).into()], &mut |row| row.get::<Option<String>>(0))?;
+        if found.is_empty() {
+            self.script(&format!("CREATE SCHEMA {schema}"))?;
+        }
+        // An empty schema is taken over: a role that may create none is given one.
+        if found.iter().all(Option::is_none) {
+            self.script(&format!(
+                "CREATE TABLE store_format (version BIGINT NOT NULL);
+                INSERT INTO store_format VALUES ({version}); {tables}"
+            ))?;
+        } else if !found.iter().flatten().any(|table| table == "store_format") {
+            return Err(Error::Foreign(schema));
+        }
+        match self.query("SELECT version FROM store_format", &[], &mut |row| row.get(0))?[..] {
+            [found] if found == i64::from(version) => self.script("COMMIT"),
+            [found] => Err(Error::Version { schema, found, supported: version }),
+            _ => Err(Error::Damaged(format!("{schema}.store_format does not hold one version"))),
+        }
+    }
+}
+
+/// Blocks this thread while the runtime's own threads do the IO.
+fn wait<T>(
+    request: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
+) -> Result<T> {
+    let answer = Handle::current().block_on(async { timeout(PATIENCE, request).await });
+    let answer =
+        answer.map_err(|_| Error::Unreachable(format!("no answer came in {PATIENCE:?}")))?;
+    answer.map_err(|error| match error.as_db_error() {
+        // Without its detail, which can repeat a row's values.
+        Some(refusal) => Error::Refused {
+            code: refusal.code().code().to_owned(),
+            message: refusal.message().to_owned(),
+        },
+        None => Error::Unreachable(describe(&error)),
+    })
+}
+
+fn describe(error: &dyn error::Error) -> String {
+    let causes = iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

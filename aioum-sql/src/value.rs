@@ -1,0 +1,124 @@
+//! What goes into a statement, and what comes out.
+
+use crate::{Error, Result};
+
+/// The parameters of a statement, as a slice of [`Value`]s.
+#[macro_export]
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { &[$($crate::Value::from($value)),*] };
+}
+
+/// A parameter or a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value<'a> {
+    /// `NULL`.
+    Null,
+    /// `BIGINT`.
+    Int(i64),
+    /// A parameter above `i64::MAX`. Its statement fails, where a cast would store another number.
+    TooLarge(u64),
+    /// `TEXT`. PostgreSQL refuses a NUL in it.
+    Text(&'a str),
+    /// `BLOB` or `BYTEA`.
+    Bytes(&'a [u8]),
+}
+
+impl From<i64> for Value<'_> {
+    fn from(number: i64) -> Self {
+        Self::Int(number)
+    }
+}
+
+impl From<u64> for Value<'_> {
+    fn from(number: u64) -> Self {
+        number.try_into().map_or(Self::TooLarge(number), Self::Int)
+    }
+}
+
+impl<'a> From<&'a str> for Value<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl<'a> From<&'a String> for Value<'a> {
+    fn from(text: &'a String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl<'a> From<&'a [u8]> for Value<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self::Bytes(bytes)
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Value<'_> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+/// One row of a result.
+#[derive(Clone, Copy, Debug)]
+pub enum Row<'a> {
+    #[doc(hidden)]
+    Sqlite(&'a rusqlite::Row<'a>),
+    #[doc(hidden)]
+    Postgres(&'a tokio_postgres::Row),
+}
+
+impl<'a> Row<'a> {
+    /// The column at that place, from 0.
+    pub fn get<T: Column<'a>>(self, place: usize) -> Result<T> {
+        let value = match self {
+            Self::Sqlite(row) => crate::sqlite::column(row, place),
+            Self::Postgres(row) => row.try_get(place).ok(),
+        };
+        value.and_then(T::from_value).ok_or_else(|| {
+            Error::Damaged(format!("column {place} is not a {}", std::any::type_name::<T>()))
+        })
+    }
+}
+
+/// A type that a column can be read as.
+pub trait Column<'a>: Sized {
+    /// `None` if the value is of another type, or out of range.
+    fn from_value(value: Value<'a>) -> Option<Self>;
+}
+
+impl Column<'_> for i64 {
+    fn from_value(value: Value<'_>) -> Option<Self> {
+        if let Value::Int(number) = value { Some(number) } else { None }
+    }
+}
+
+impl Column<'_> for u64 {
+    fn from_value(value: Value<'_>) -> Option<Self> {
+        i64::from_value(value)?.try_into().ok()
+    }
+}
+
+impl<'a> Column<'a> for &'a str {
+    fn from_value(value: Value<'a>) -> Option<Self> {
+        if let Value::Text(text) = value { Some(text) } else { None }
+    }
+}
+
+impl Column<'_> for String {
+    fn from_value(value: Value<'_>) -> Option<Self> {
+        <&str>::from_value(value).map(str::to_owned)
+    }
+}
+
+impl<'a> Column<'a> for &'a [u8] {
+    fn from_value(value: Value<'a>) -> Option<Self> {
+        if let Value::Bytes(bytes) = value { Some(bytes) } else { None }
+    }
+}
+
+impl<'a, T: Column<'a>> Column<'a> for Option<T> {
+    fn from_value(value: Value<'a>) -> Option<Self> {
+        if value == Value::Null { Some(None) } else { T::from_value(value).map(Some) }
+    }
+}
