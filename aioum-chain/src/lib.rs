@@ -24,6 +24,7 @@ mod network;
 mod reads;
 mod revert;
 mod rpc;
+mod search;
 mod sender;
 pub mod store;
 mod system;
@@ -43,6 +44,7 @@ pub use crate::{
     reads::Service,
     revert::Revert,
     rpc::Rpc,
+    search::{SearchError, search},
     sender::{Pending, Sender, SenderOptions},
     system::{NoHome, create_private_dir, home, now, random, unblock},
     types::{At, Block, Log, Receipt},

@@ -1,0 +1,69 @@
+//! Asking an indexer.
+
+use std::time::Duration;
+
+use aioum_core::market::{Query, QueryError, Results};
+use serde::Deserialize;
+
+use crate::{Network, http};
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+/// Above a full page of listings, each with the longest description and schema.
+const MAX_REPLY_BYTES: usize = 16 << 20;
+const MAX_MESSAGE_CHARS: usize = 300;
+
+/// Why a search gave no answer. No message holds the indexer's URL.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says what its variant means")]
+pub enum SearchError {
+    #[error("no indexer is known for this network; give an index URL, or run `aioum index`")]
+    NoIndex,
+    #[error(transparent)]
+    Query(#[from] QueryError),
+    #[error("the indexer cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("the indexer answered HTTP {status}: {message}")]
+    Refused { status: u16, message: String },
+    #[error("the indexer gave an unusable answer: {0}")]
+    BadReply(String),
+    #[error("the indexer follows another deployment, on chain {0}")]
+    OtherDeployment(u64),
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    error: String,
+}
+
+/// Searches the network's indexer, over a client such as [`http::client`].
+pub async fn search(
+    client: &reqwest::Client,
+    network: &Network,
+    query: &Query,
+) -> Result<Results, SearchError> {
+    query.check()?;
+    let mut url = network.index_url().ok_or(SearchError::NoIndex)?.clone();
+    url.path_segments_mut().map_err(|()| SearchError::NoIndex)?.pop_if_empty().push("search");
+    url.query_pairs_mut().extend_pairs(query.to_pairs());
+
+    let unreachable = |error| SearchError::Unreachable(http::describe(error));
+    let response = client.get(url).timeout(TIMEOUT).send().await.map_err(unreachable)?;
+    let status = response.status();
+    let body = http::read_body(response, MAX_REPLY_BYTES).await.map_err(unreachable)?;
+    let too_long = || SearchError::BadReply(format!("it is longer than {MAX_REPLY_BYTES} bytes"));
+    let body = body.ok_or_else(too_long)?;
+    let short = |text: String| text.chars().take(MAX_MESSAGE_CHARS).collect();
+    if !status.is_success() {
+        let message = serde_json::from_slice(&body).map(|refusal: Refusal| refusal.error);
+        let message = short(message.unwrap_or_else(|_| "it gave no reason".into()));
+        return Err(SearchError::Refused { status: status.as_u16(), message });
+    }
+    let results: Results = serde_json::from_slice(&body)
+        .map_err(|error| SearchError::BadReply(short(error.to_string())))?;
+    let deployed = network.deployments();
+    if (results.chain_id, results.payment_manager) != (deployed.chain_id, deployed.payment_manager)
+    {
+        return Err(SearchError::OtherDeployment(results.chain_id));
+    }
+    Ok(results)
+}

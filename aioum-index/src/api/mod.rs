@@ -1,0 +1,116 @@
+//! The HTTP API. All of it is public and read-only, so any page may call it.
+
+mod explorer;
+mod history;
+mod market;
+mod refusal;
+
+use std::{
+    net::SocketAddr,
+    num::NonZeroU32,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use aioum_chain::Network;
+use aioum_serve::{RateLimit, RateLimiter};
+use aioum_sql::Database;
+use axum::{
+    Router,
+    extract::{ConnectInfo, Request, State},
+    http::{HeaderValue, StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+
+use self::refusal::Refusal;
+use crate::{
+    IndexConfig,
+    history::{Dispute, Rating, Session},
+    market::{Market, Shared},
+};
+
+/// How long a search waits for an index that is catching up, as it is for a moment after a reorg.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The page may run its own script and styles and ask its own server. No text can become markup.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+
+struct Api {
+    network: Network,
+    database: Database,
+    market: Shared,
+    limiter: Option<(NonZeroU32, RateLimiter)>,
+}
+
+type Answer<T> = Result<axum::Json<T>, Refusal>;
+
+pub fn routes(config: &IndexConfig, database: Database, market: Shared) -> Router {
+    let limiter =
+        |per_minute| (per_minute, RateLimiter::new(RateLimit { per_minute, burst: per_minute }));
+    let (network, limiter) = (config.chain.network().clone(), config.rate_limit.map(limiter));
+    let api = Arc::new(Api { network, database, market, limiter });
+    explorer::routes()
+        .route("/health", get(market::health))
+        .route("/status", get(market::status))
+        .route("/search", get(market::search))
+        .route("/operators", get(market::operators))
+        .route("/operators/{address}", get(market::operator))
+        .route("/operators/{address}/hours", get(history::hours))
+        .route("/sessions", get(history::list::<Session>))
+        .route("/sessions/{id}", get(history::session))
+        .route("/ratings", get(history::list::<Rating>))
+        .route("/disputes", get(history::list::<Dispute>))
+        .fallback(async || Refusal::missing("such path"))
+        .layer(middleware::from_fn_with_state(api.clone(), around))
+        .with_state(api)
+}
+
+async fn around(
+    State(api): State<Arc<Api>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut response = match api.count(peer) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
+    };
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-cache"),
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
+    ];
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+impl Api {
+    fn count(&self, peer: SocketAddr) -> Result<(), Refusal> {
+        match &self.limiter {
+            Some((limit, limiter)) if !peer.ip().to_canonical().is_loopback() => {
+                let words = || format!("the limit is {limit} requests a minute");
+                let refuse = |_| Refusal::new(StatusCode::TOO_MANY_REQUESTS, words());
+                limiter.check(peer.ip(), Instant::now()).map_err(refuse)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// An index that is catching up says so, where an empty result would mislead.
+    async fn caught_up(&self) -> Result<Arc<Market>, Refusal> {
+        let ready = self.market.wait_for(|market| !market.catching_up);
+        tokio::time::timeout(PATIENCE, ready).await.map_err(|_| {
+            let words =
+                format!("the index is catching up, and is at block {}", self.market.now().block());
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, words)
+        })
+    }
+}

@@ -1,0 +1,356 @@
+//! The changes that a run of events makes.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use aioum_chain::{Log, contracts::PaymentManager::SessionOpened};
+use aioum_core::{Address, ServiceId, SessionId, SessionStatus, Timestamp, U256};
+
+use super::{
+    events::{DisputeRaised, DisputeResolved, Event, ParamsSet, Rated},
+    records::{Dispute, Entry, Hour, Operator, Rating, Service, Session, Step, Sum, Sums, Verdict},
+};
+use crate::market::Market;
+
+const HOUR: u64 = 3600;
+
+/// The older sessions and disputes that some events change, to be loaded before they are applied.
+#[derive(Debug, Default)]
+pub struct Named {
+    pub sessions: HashSet<SessionId>,
+    pub disputes: HashSet<u64>,
+}
+
+impl Named {
+    pub fn by(events: &[(Event, &Log)]) -> Self {
+        use Event as E;
+        let mut named = Self::default();
+        // Backwards, so that one which begins among these events is not looked for.
+        for (event, log) in events.iter().rev() {
+            let topic = |place: usize| U256::from_be_bytes(log.topics[place].0);
+            match event {
+                E::SessionOpened(_) => named.sessions.remove(&SessionId(topic(1))),
+                E::SessionToppedUp(_)
+                | E::SessionClaimed(_)
+                | E::SessionSettled(_)
+                | E::SessionReclaimed(_)
+                | E::SessionDisputed(_)
+                | E::SessionReopened(_)
+                | E::SessionRefunded(_)
+                | E::Rated(_) => named.sessions.insert(SessionId(topic(1))),
+                E::DisputeRaised(_) => named.sessions.insert(SessionId(topic(2))),
+                E::DisputeAnswered(_) | E::DisputeResolved(_) => {
+                    named.disputes.insert(topic(1).saturating_to())
+                }
+                _ => false,
+            };
+        }
+        named
+    }
+}
+
+/// Records as they will be once the events are stored.
+#[derive(Debug)]
+pub struct Draft {
+    before: Arc<Market>,
+    pub operators: HashMap<Address, Operator>,
+    services: HashMap<ServiceId, Service>,
+    /// These two have the position of the event that began them. A loaded one's is not used.
+    sessions: HashMap<SessionId, (u64, Session)>,
+    disputes: HashMap<u64, (u64, Dispute)>,
+    hours: HashMap<(Address, Timestamp), Hour>,
+    /// Steps and ratings, which never change.
+    appended: Vec<Entry>,
+}
+
+/// Where and when an event happened.
+#[derive(Clone, Copy)]
+struct Moment<'a> {
+    log: &'a Log,
+    time: Timestamp,
+}
+
+impl Moment<'_> {
+    fn position(self) -> u64 {
+        self.log.block_number << 24 | self.log.log_index
+    }
+}
+
+impl Draft {
+    pub fn new(before: Arc<Market>, sessions: Vec<Session>, disputes: Vec<Dispute>) -> Self {
+        Self {
+            before,
+            operators: HashMap::new(),
+            services: HashMap::new(),
+            sessions: sessions.into_iter().map(|session| (session.id, (0, session))).collect(),
+            disputes: disputes.into_iter().map(|dispute| (dispute.id, (0, dispute))).collect(),
+            hours: HashMap::new(),
+            appended: Vec::new(),
+        }
+    }
+
+    /// Gives `None` if the event changes something that no earlier event began.
+    pub fn apply(&mut self, event: Event, log: &Log, time: Timestamp) -> Option<()> {
+        use SessionStatus::{Disputed, Open, Reclaimed, Refunded, Settled};
+        let at = Moment { log, time };
+        match event {
+            Event::ServiceRegistered(e) => {
+                let service = Service {
+                    id: e.serviceId.saturating_to(),
+                    operator: e.operator,
+                    active: true,
+                    category: e.category,
+                    descriptor_uri: e.descriptorURI,
+                    prices: Sums::new(),
+                };
+                self.services.insert(service.id, service);
+            }
+            Event::AcceptedAssetSet(e) if e.price.is_zero() => {
+                self.service(e.serviceId)?.prices.remove(&e.asset);
+            }
+            Event::AcceptedAssetSet(e) => {
+                self.service(e.serviceId)?.prices.insert(e.asset, e.price.into());
+            }
+            Event::DescriptorSet(e) => self.service(e.serviceId)?.descriptor_uri = e.descriptorURI,
+            Event::ServiceDelisted(e) => self.service(e.serviceId)?.active = false,
+
+            Event::EndpointSet(e) => self.operator(e.operator).endpoint = e.url,
+            Event::NodeSignerSet(e) => self.operator(e.operator).node_signer = Some(e.signer),
+            Event::Penalized(e) => self.operator(e.operator).stale = true,
+            Event::ParamsSet(ParamsSet { .. }) => self.mark_stale(|_| true),
+            Event::NodeStakeChanged(e) => {
+                let operator = self.operator(e.operator);
+                operator.self_stake = e.selfStake.into();
+                operator.stake = e.selfStake.saturating_add(e.delegated).into();
+                operator.stale = true;
+                self.in_hour(e.operator, time, |_| {});
+            }
+
+            Event::SessionOpened(e) => self.open(&e, at),
+            Event::SessionToppedUp(e) => {
+                self.session(e.sessionId)?.deposited = e.deposited.into();
+                self.step(e.sessionId, "toppedUp", Some(e.amount.into()), at);
+            }
+            Event::SessionClaimed(e) => {
+                let parts = [e.operatorNet, e.protocolFee, e.delegatorShare];
+                self.pay_out(e.sessionId, e.spent, parts, "claimed", at)?;
+            }
+            Event::SessionSettled(e) => {
+                let parts = [e.operatorNet, e.protocolFee, e.delegatorShare];
+                self.pay_out(e.sessionId, e.spent, parts, "settled", at)?;
+                self.close(e.sessionId, Settled, e.refund, time)?;
+            }
+            Event::CloseRequested(e) => self.step(e.sessionId, "closeRequested", None, at),
+            Event::SessionReclaimed(e) => {
+                self.close(e.sessionId, Reclaimed, e.refund, time)?;
+                self.step(e.sessionId, "reclaimed", Some(e.refund.into()), at);
+            }
+            Event::SessionRefunded(e) => {
+                self.close(e.sessionId, Refunded, e.refund, time)?;
+                self.step(e.sessionId, "refunded", Some(e.refund.into()), at);
+            }
+            Event::SessionDisputed(e) => self.session(e.sessionId)?.status = Disputed,
+            Event::SessionReopened(e) => self.session(e.sessionId)?.status = Open,
+
+            Event::Rated(e) => self.rate(&e, at)?,
+            Event::DisputeRaised(e) => self.raise(e, at)?,
+            Event::DisputeAnswered(e) => self.dispute(e.disputeId)?.answer_uri = Some(e.answerURI),
+            Event::DisputeResolved(e) => self.resolve(&e, at)?,
+        }
+        Some(())
+    }
+
+    /// Takes in the operators that `chosen` picks, as stale.
+    pub fn mark_stale(&mut self, chosen: impl Fn(&Operator) -> bool) {
+        let before = self.before.clone();
+        for operator in before.operators.values().filter(|operator| chosen(operator)) {
+            self.operator(operator.address);
+        }
+        self.operators.values_mut().for_each(|operator| operator.stale |= chosen(operator));
+    }
+
+    /// Every new or changed record.
+    pub fn take_entries(&mut self) -> Vec<Entry> {
+        let mut entries = std::mem::take(&mut self.appended);
+        entries.extend(self.operators.values().map(|operator| Entry::new(operator, 0)));
+        entries.extend(self.services.values().map(|service| Entry::new(service, service.id)));
+        entries.extend(self.hours.values().map(|hour| Entry::new(hour, hour.start)));
+        entries.extend(self.sessions.values().map(|(at, session)| Entry::new(session, *at)));
+        entries.extend(self.disputes.values().map(|(at, dispute)| Entry::new(dispute, *at)));
+        entries
+    }
+
+    /// The operators and services that changed.
+    pub fn into_market(self) -> (Vec<Operator>, Vec<Service>) {
+        (self.operators.into_values().collect(), self.services.into_values().collect())
+    }
+
+    fn open(&mut self, event: &SessionOpened, at: Moment<'_>) {
+        let session = Session {
+            id: SessionId(event.sessionId),
+            client: event.client,
+            operator: event.operator,
+            service_id: event.serviceId.saturating_to(),
+            asset: event.asset,
+            status: SessionStatus::Open,
+            opened_at: at.time,
+            closed_at: None,
+            deposited: event.deposited.into(),
+            spent: Sum(0),
+            operator_net: Sum(0),
+            protocol_fee: Sum(0),
+            delegator_share: Sum(0),
+            refund: Sum(0),
+            score: None,
+            dispute_id: None,
+        };
+        self.sessions.insert(session.id, (at.position(), session));
+        self.step(event.sessionId, "opened", Some(event.deposited.into()), at);
+        let operator = self.operator(event.operator);
+        operator.sessions += 1;
+        operator.active_sessions += 1;
+    }
+
+    /// `spent` is the running total, and the parts are those of this payout alone.
+    fn pay_out(
+        &mut self,
+        id: U256,
+        spent: U256,
+        [net, fee, share]: [U256; 3],
+        event: &str,
+        at: Moment<'_>,
+    ) -> Option<()> {
+        let session = self.session(id)?;
+        let paid = Sum(Sum::from(spent).0.saturating_sub(session.spent.0));
+        session.spent = spent.into();
+        session.operator_net += net;
+        session.protocol_fee += fee;
+        session.delegator_share += share;
+        let (address, asset) = (session.operator, session.asset);
+
+        let operator = self.operator(address);
+        *operator.volume.entry(asset).or_default() += paid;
+        *operator.earned.entry(asset).or_default() += net;
+        self.in_hour(address, at.time, |hour| *hour.earned.entry(asset).or_default() += net);
+        self.step(id, event, Some(paid), at);
+        Some(())
+    }
+
+    fn close(
+        &mut self,
+        id: U256,
+        status: SessionStatus,
+        refund: U256,
+        time: Timestamp,
+    ) -> Option<()> {
+        let session = self.session(id)?;
+        (session.status, session.refund, session.closed_at) = (status, refund.into(), Some(time));
+        let operator = session.operator;
+        let operator = self.operator(operator);
+        operator.active_sessions = operator.active_sessions.saturating_sub(1);
+        Some(())
+    }
+
+    fn rate(&mut self, event: &Rated, at: Moment<'_>) -> Option<()> {
+        let &Rated { sessionId: id, client, operator, score, weight } = event;
+        self.session(id)?.score = Some(score);
+        let (session_id, weight, time) = (SessionId(id), weight.into(), at.time);
+        let rating = Rating { session_id, client, operator, score, weight, time };
+        self.appended.push(Entry::new(&rating, at.position()));
+        self.step(id, "rated", None, at);
+        self.in_hour(operator, time, |hour| {
+            hour.ratings += 1;
+            hour.score_sum += u64::from(score);
+        });
+        let operator = self.operator(operator);
+        operator.ratings += 1;
+        operator.stale = true;
+        Some(())
+    }
+
+    fn raise(&mut self, event: DisputeRaised, at: Moment<'_>) -> Option<()> {
+        let dispute = Dispute {
+            id: event.disputeId.saturating_to(),
+            session_id: SessionId(event.sessionId),
+            client: event.client,
+            operator: event.operator,
+            status: Verdict::Open,
+            evidence_uri: event.evidenceURI,
+            answer_uri: None,
+            raised_at: at.time,
+            resolved_at: None,
+            slashed: Sum(0),
+            reward: Sum(0),
+        };
+        self.session(event.sessionId)?.dispute_id = Some(dispute.id);
+        self.disputes.insert(dispute.id, (at.position(), dispute));
+        self.operator(event.operator).disputes += 1;
+        self.step(event.sessionId, "disputed", None, at);
+        Some(())
+    }
+
+    fn resolve(&mut self, event: &DisputeResolved, at: Moment<'_>) -> Option<()> {
+        // The numbers of the contract's `DisputeStatus`.
+        let (status, step) = match event.status {
+            2 => (Verdict::Upheld, "disputeUpheld"),
+            3 => (Verdict::Rejected, "disputeRejected"),
+            _ => (Verdict::TimedOut, "disputeTimedOut"),
+        };
+        let dispute = self.dispute(event.disputeId)?;
+        (dispute.status, dispute.resolved_at) = (status, Some(at.time));
+        (dispute.slashed, dispute.reward) = (event.slashed.into(), event.reward.into());
+        self.operator(event.operator).disputes_upheld += u64::from(status == Verdict::Upheld);
+        self.step(event.sessionId, step, None, at);
+        Some(())
+    }
+
+    fn step(&mut self, id: U256, event: &str, amount: Option<Sum>, at: Moment<'_>) {
+        let step = Step {
+            session_id: SessionId(id),
+            event: event.to_owned(),
+            amount,
+            time: at.time,
+            block: at.log.block_number,
+            log_index: at.log.log_index,
+            tx_hash: at.log.tx_hash,
+        };
+        self.appended.push(Entry::new(&step, at.position()));
+    }
+
+    fn in_hour(&mut self, address: Address, time: Timestamp, change: impl FnOnce(&mut Hour)) {
+        let operator = self.operator(address);
+        let start = time - time % HOUR;
+        if start > operator.hour.start {
+            operator.hour = Hour { operator: address, start, ..Hour::default() };
+        }
+        operator.hour.stake = operator.stake;
+        change(&mut operator.hour);
+        let hour = operator.hour.clone();
+        self.hours.insert((address, hour.start), hour);
+    }
+
+    fn operator(&mut self, address: Address) -> &mut Operator {
+        self.operators.entry(address).or_insert_with(|| match self.before.operators.get(&address) {
+            Some(operator) => Operator::clone(operator),
+            None => Operator { address, stale: true, ..Operator::default() },
+        })
+    }
+
+    fn service(&mut self, id: U256) -> Option<&mut Service> {
+        let id = id.saturating_to();
+        if !self.services.contains_key(&id) {
+            self.services.insert(id, Service::clone(self.before.services.get(&id)?));
+        }
+        self.services.get_mut(&id)
+    }
+
+    fn session(&mut self, id: U256) -> Option<&mut Session> {
+        self.sessions.get_mut(&SessionId(id)).map(|(_, session)| session)
+    }
+
+    fn dispute(&mut self, id: U256) -> Option<&mut Dispute> {
+        self.disputes.get_mut(&id.saturating_to()).map(|(_, dispute)| dispute)
+    }
+}

@@ -1,0 +1,268 @@
+//! What the index remembers. A record is stored as the JSON that the API gives.
+
+use std::{collections::BTreeMap, fmt::Display, ops::AddAssign};
+
+use aioum_core::{
+    Address, B256, ServiceId, SessionId, SessionStatus, Timestamp, U256, Units, decimal,
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+/// A kind of record.
+pub trait Record: Serialize + DeserializeOwned {
+    const KIND: &str;
+
+    fn id(&self) -> impl Display;
+
+    /// What it is listed under: an operator, or for a [`Step`] its session.
+    fn parent(&self) -> Option<String> {
+        None
+    }
+
+    fn client(&self) -> Option<Address> {
+        None
+    }
+
+    fn key(id: impl Display) -> String {
+        format!("{}/{id}", Self::KIND)
+    }
+}
+
+/// A record, ready for the store.
+#[derive(Debug)]
+pub struct Entry {
+    pub key: String,
+    pub kind: &'static str,
+    pub parent: Option<String>,
+    pub client: Option<String>,
+    /// Orders a list. The store keeps the first that a key was given.
+    pub position: u64,
+    pub body: String,
+}
+
+impl Entry {
+    pub fn new<R: Record>(record: &R, position: u64) -> Self {
+        Self {
+            key: R::key(record.id()),
+            kind: R::KIND,
+            parent: record.parent(),
+            client: record.client().map(|client| format!("{client:#x}")),
+            position,
+            body: serde_json::to_string(record).expect("a record is JSON"),
+        }
+    }
+}
+
+/// An asset's smallest units.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Sum(#[serde(with = "decimal")] pub Units);
+
+impl From<U256> for Sum {
+    fn from(units: U256) -> Self {
+        Self(units.saturating_to())
+    }
+}
+
+impl<T: Into<Self>> AddAssign<T> for Sum {
+    fn add_assign(&mut self, more: T) {
+        self.0 = self.0.saturating_add(more.into().0);
+    }
+}
+
+/// A sum for each asset.
+pub type Sums = BTreeMap<Address, Sum>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Operator {
+    pub address: Address,
+    pub endpoint: String,
+    pub node_signer: Option<Address>,
+    pub self_stake: Sum,
+    /// Own and delegated.
+    pub stake: Sum,
+    pub rating: u8,
+    pub max_concurrent: u64,
+    /// Whether the two above must be read again. Their formulas are the contracts' alone.
+    pub stale: bool,
+    pub ratings: u64,
+    pub active_sessions: u64,
+    pub sessions: u64,
+    pub disputes: u64,
+    pub disputes_upheld: u64,
+    /// What clients paid, and the operator's own part of it.
+    pub volume: Sums,
+    pub earned: Sums,
+    /// The last hour in which something happened.
+    pub hour: Hour,
+}
+
+impl Operator {
+    pub fn node_key(&self) -> Address {
+        self.node_signer.unwrap_or(self.address)
+    }
+}
+
+/// What happened to one operator in one hour.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hour {
+    pub operator: Address,
+    pub start: Timestamp,
+    /// At its end.
+    pub stake: Sum,
+    pub earned: Sums,
+    pub ratings: u64,
+    pub score_sum: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Service {
+    #[serde(with = "decimal")]
+    pub id: ServiceId,
+    pub operator: Address,
+    pub active: bool,
+    pub category: String,
+    #[serde(rename = "descriptorURI")]
+    pub descriptor_uri: String,
+    pub prices: Sums,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Session {
+    pub id: SessionId,
+    pub client: Address,
+    pub operator: Address,
+    #[serde(with = "decimal")]
+    pub service_id: ServiceId,
+    pub asset: Address,
+    pub status: SessionStatus,
+    pub opened_at: Timestamp,
+    pub closed_at: Option<Timestamp>,
+    pub deposited: Sum,
+    pub spent: Sum,
+    pub operator_net: Sum,
+    pub protocol_fee: Sum,
+    pub delegator_share: Sum,
+    pub refund: Sum,
+    pub score: Option<u8>,
+    #[serde(with = "decimal::option")]
+    pub dispute_id: Option<u64>,
+}
+
+/// One event in a session's life.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    pub session_id: SessionId,
+    pub event: String,
+    /// What was deposited, paid out or refunded by it.
+    pub amount: Option<Sum>,
+    pub time: Timestamp,
+    pub block: u64,
+    pub log_index: u64,
+    pub tx_hash: B256,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rating {
+    pub session_id: SessionId,
+    pub client: Address,
+    pub operator: Address,
+    pub score: u8,
+    pub weight: Sum,
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Dispute {
+    #[serde(with = "decimal")]
+    pub id: u64,
+    pub session_id: SessionId,
+    pub client: Address,
+    pub operator: Address,
+    pub status: Verdict,
+    #[serde(rename = "evidenceURI")]
+    pub evidence_uri: String,
+    #[serde(rename = "answerURI")]
+    pub answer_uri: Option<String>,
+    pub raised_at: Timestamp,
+    pub resolved_at: Option<Timestamp>,
+    /// In ZAI, as is the client's `reward` out of it.
+    pub slashed: Sum,
+    pub reward: Sum,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verdict {
+    Open,
+    Upheld,
+    Rejected,
+    TimedOut,
+}
+
+impl Record for Operator {
+    const KIND: &str = "operator";
+
+    fn id(&self) -> impl Display {
+        format!("{:#x}", self.address)
+    }
+}
+
+impl Record for Service {
+    const KIND: &str = "service";
+
+    fn id(&self) -> impl Display {
+        self.id
+    }
+}
+
+impl Record for Hour {
+    const KIND: &str = "hour";
+
+    fn id(&self) -> impl Display {
+        format!("{:#x}/{}", self.operator, self.start)
+    }
+
+    fn parent(&self) -> Option<String> {
+        Some(format!("{:#x}", self.operator))
+    }
+}
+
+impl Record for Step {
+    const KIND: &str = "step";
+
+    fn id(&self) -> impl Display {
+        format!("{}/{}", self.block, self.log_index)
+    }
+
+    fn parent(&self) -> Option<String> {
+        Some(self.session_id.to_string())
+    }
+}
+
+macro_rules! between_two_parties {
+    ($($record:ty: $kind:literal by $id:ident),*) => {$(
+        impl Record for $record {
+            const KIND: &str = $kind;
+
+            fn id(&self) -> impl Display {
+                self.$id
+            }
+
+            fn parent(&self) -> Option<String> {
+                Some(format!("{:#x}", self.operator))
+            }
+
+            fn client(&self) -> Option<Address> {
+                Some(self.client)
+            }
+        }
+    )*};
+}
+
+between_two_parties!(Session: "session" by id, Rating: "rating" by session_id, Dispute: "dispute" by id);
