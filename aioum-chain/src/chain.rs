@@ -10,7 +10,7 @@ use alloy_primitives::U64;
 use alloy_sol_types::SolCall;
 use serde_json::json;
 
-use crate::{At, Block, Call, Error, Network, Receipt, Rpc, logs::WIDEST_SPAN};
+use crate::{At, Block, Call, Error, Network, Receipt, Rpc, http, logs::WIDEST_SPAN};
 
 /// Reads the chain. Clones share their connections.
 #[derive(Clone, Debug)]
@@ -29,8 +29,9 @@ impl Chain {
     /// Checks that the RPC endpoint serves the network's chain, and that the contracts are there.
     pub async fn connect(network: Network) -> Result<Self, Error> {
         let rpc = Rpc::new(network.expose_rpc_url().clone());
+        let is_local = network.is_devnet() && http::is_loopback(network.expose_rpc_url());
         let instance = match identify(&rpc, &network).await {
-            Err(Error::Unreachable(_)) if network.is_devnet() => return Err(Error::DevnetDown),
+            Err(Error::Unreachable(_)) if is_local => return Err(Error::DevnetDown),
             outcome => outcome?,
         };
         let (domain, log_span) = (network.deployments().domain(), WIDEST_SPAN.into());

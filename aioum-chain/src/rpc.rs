@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use aioum_core::Bytes;
 use backon::{ExponentialBuilder, Retryable};
 use reqwest::StatusCode;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 use url::Url;
 
@@ -31,9 +31,14 @@ pub struct Rpc {
 
 #[derive(Deserialize)]
 struct Reply<'a> {
-    #[serde(borrow)]
+    #[serde(borrow, default, deserialize_with = "present")]
     result: Option<&'a RawValue>,
     error: Option<Refusal>,
+}
+
+/// Keeps `null`, which says that there is no such block or receipt, apart from no result at all.
+fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(field).map(Some)
 }
 
 #[derive(Deserialize)]
@@ -88,9 +93,10 @@ impl Rpc {
                 code: status.as_u16().into(),
                 message: format!("HTTP {status}"),
             }),
-            Ok(Reply { result, .. }) => {
-                serde_json::from_str(result.map_or("null", RawValue::get)).map_err(unusable)
+            Ok(Reply { result: Some(result), .. }) => {
+                serde_json::from_str(result.get()).map_err(unusable)
             }
+            Ok(_) => Err(Error::bad_reply(method, "it has neither a result nor an error")),
             Err(error) => Err(unusable(error)),
         }
     }

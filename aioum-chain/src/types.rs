@@ -63,6 +63,9 @@ pub struct Log {
     pub block_number: u64,
     /// The block's hash.
     pub block_hash: B256,
+    /// The block's time, from providers that give it.
+    #[serde(default, with = "quantity::option")]
+    pub block_timestamp: Option<Timestamp>,
     /// The transaction.
     #[serde(rename = "transactionHash")]
     pub tx_hash: B256,
@@ -133,5 +136,17 @@ mod quantity {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
         U64::deserialize(deserializer).map(|number| number.to())
+    }
+
+    pub mod option {
+        use super::{Deserialize, Deserializer, Serialize, Serializer, U64};
+
+        pub fn serialize<S: Serializer>(number: &Option<u64>, to: S) -> Result<S::Ok, S::Error> {
+            number.map(U64::from).serialize(to)
+        }
+
+        pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+            Ok(Option::<U64>::deserialize(from)?.map(|number| number.to()))
+        }
     }
 }

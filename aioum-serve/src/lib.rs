@@ -14,8 +14,10 @@
 
 mod limiter;
 mod server;
+mod turns;
 
 pub use crate::{
     limiter::{RateLimit, RateLimiter},
-    server::{BindError, Listener, Server, bind, loopback, shutdown_signal},
+    server::{BindError, Listener, Server, bind, loopback},
+    turns::{Turn, Turns},
 };

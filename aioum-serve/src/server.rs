@@ -143,18 +143,3 @@ async fn serve(stream: TcpStream, peer: SocketAddr, routes: Router, stopping: Ca
         drop(connection.await);
     }
 }
-
-/// Returns when the process gets Ctrl-C or SIGTERM.
-pub async fn shutdown_signal() -> io::Result<()> {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let mut terminate = signal(SignalKind::terminate())?;
-        tokio::select! {
-            _ = terminate.recv() => Ok(()),
-            interrupted = tokio::signal::ctrl_c() => interrupted,
-        }
-    }
-    #[cfg(not(unix))]
-    tokio::signal::ctrl_c().await
-}

@@ -6,14 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use aioum_core::{Address, B256, Bytes};
+use aioum_core::{B256, Bytes};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time;
 
 use super::{
-    fees::Fees,
-    journal::{Attempt, Entry, Record, State},
-    queue::{Offer, Queue},
+    journal::{Entry, Record, State},
+    queue::Queue,
+    repair::{fill_gaps, move_to_new_nonce, raise_fees},
 };
 use crate::{At, Block, Call, Error};
 
@@ -21,9 +21,8 @@ use crate::{At, Block, Call, Error};
 const PARALLEL_READS: usize = 8;
 /// Polls between broadcasts of a transaction that is in no block.
 const REBROADCAST_POLLS: u32 = 3;
-/// Polls for which a used nonce must show no receipt of ours, before it counts as another's. Behind
-/// one URL, the server that counts nonces can be blocks ahead of the one that has receipts.
-const LOST_NONCE_POLLS: u32 = 10;
+/// Polls for which a used nonce may show no receipt of ours, before we look for who used it.
+const RECEIPT_POLLS: u32 = 2;
 
 #[derive(Debug)]
 pub(super) struct Driver {
@@ -150,7 +149,7 @@ impl Driver {
         let timers = self.timers.entry(attempt.hash).or_insert(fresh);
         if attempt.nonce < used {
             let since = *timers.nonce_used.get_or_insert(now);
-            if now - since < LOST_NONCE_POLLS * poll {
+            if now - since < RECEIPT_POLLS * poll {
                 return Ok(());
             }
             timers.nonce_used = None;
@@ -165,10 +164,11 @@ impl Driver {
             return Ok(());
         }
         timers.priced = now;
-        match (used..attempt.nonce).find(|nonce| !held.contains(nonce)) {
-            Some(_) if fill_gaps(queue, attempt, held).await? => Ok(()),
-            _ => raise_fees(queue, entry).await,
+        let after_gap = (used..attempt.nonce).any(|nonce| !held.contains(&nonce));
+        if after_gap && fill_gaps(queue, attempt, held).await? {
+            return Ok(());
         }
+        raise_fees(queue, entry).await
     }
 }
 
@@ -212,49 +212,4 @@ async fn revert_data(queue: &Queue, call: &Call, block: u64) -> Bytes {
         Err(Error::Reverted(revert)) => revert.data().clone(),
         _ => Bytes::new(),
     }
-}
-
-async fn move_to_new_nonce(queue: &Queue, mut entry: Entry) -> Result<(), Error> {
-    let offer = queue.offer(&entry.record.call).await;
-    if state_on_chain(queue, &entry.record, 0).await? != State::Waiting {
-        return Ok(());
-    }
-    tracing::info!(nonce = entry.record.attempt.nonce, "another transaction took this nonce");
-    if let Err(Error::Reverted(revert)) = offer {
-        entry.record.state = State::Dropped { revert: revert.data().clone() };
-        return queue.journal.update(vec![entry]).await;
-    }
-    let _turn = queue.turn.lock().await;
-    resend(queue, entry, queue.next_nonce().await?, offer?).await
-}
-
-async fn raise_fees(queue: &Queue, entry: Entry) -> Result<(), Error> {
-    let Attempt { nonce, gas, fees, .. } = entry.record.attempt;
-    let limit = queue.options.max_fee_per_gas;
-    match fees.raised(Fees::current(&queue.chain, limit).await?, limit) {
-        Some(fees) => resend(queue, entry, nonce, Offer { gas, fees }).await,
-        None => Ok(()),
-    }
-}
-
-async fn resend(queue: &Queue, entry: Entry, nonce: u64, offer: Offer) -> Result<(), Error> {
-    let attempt = queue.sign(&entry.record.call, nonce, offer).await?;
-    if queue.journal.replace(entry, attempt.clone()).await? {
-        queue.broadcast(&attempt).await;
-    }
-    Ok(())
-}
-
-/// Uses up the nonces before `blocked` whose transactions, another program's, have vanished.
-async fn fill_gaps(queue: &Queue, blocked: &Attempt, held: &[u64]) -> Result<bool, Error> {
-    let _turn = queue.turn.lock().await;
-    let known = queue.chain.nonce(queue.address, At::Pending).await?;
-    let gaps: Vec<_> = (known..blocked.nonce).filter(|nonce| !held.contains(nonce)).collect();
-    for &nonce in &gaps {
-        let call = Call::transfer(Address::ZERO, 0)
-            .described(format!("Send nothing, to use up nonce {nonce}, which holds up others"));
-        let attempt = queue.sign(&call, nonce, queue.offer(&call).await?).await?;
-        queue.start(None, Record::new(call, attempt)).await?;
-    }
-    Ok(!gaps.is_empty())
 }

@@ -3,7 +3,7 @@
 use alloy_primitives::U128;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chain, Error};
+use crate::{Chain, Error, random};
 
 /// EIP-1559 fees, in wei per gas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ impl Fees {
         if base_fee > limit {
             return Err(Error::FeeTooHigh { base_fee, limit });
         }
-        let max = (2 * base_fee).saturating_add(tip).min(limit);
+        let max = (2 * base_fee).saturating_add(tip).saturating_add(noise().into()).min(limit);
         Ok(Self { max, tip: tip.min(max) })
     }
 
@@ -40,5 +40,12 @@ pub(super) fn gas_limit(estimate: u64, limit: u64) -> Result<u64, Error> {
     if estimate > limit {
         return Err(Error::GasTooHigh { needed: estimate, limit });
     }
-    Ok(estimate.saturating_add(estimate / 3).saturating_add(60_000).min(limit))
+    let margin = 60_000 + u64::from(noise() >> 4);
+    Ok(estimate.saturating_add(estimate / 3).saturating_add(margin).min(limit))
+}
+
+/// Two programs that send equal calls with one key and nonce would otherwise sign the very same
+/// transaction, and each take it for its own.
+fn noise() -> u16 {
+    u16::from_le_bytes(random())
 }

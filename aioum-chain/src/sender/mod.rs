@@ -5,6 +5,7 @@ mod fees;
 mod journal;
 mod pending;
 mod queue;
+mod repair;
 
 use std::{path::Path, sync::Arc, time::Duration};
 

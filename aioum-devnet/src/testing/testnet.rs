@@ -1,11 +1,6 @@
 //! A devnet in a temporary home, with short ways to set a scene.
 
-use std::{
-    io::{self, Write},
-    ops::Deref,
-    path::Path,
-    sync::Arc,
-};
+use std::{ops::Deref, path::Path, sync::Arc};
 
 use aioum_chain::{
     At, Call, Chain, Network, NetworkOptions, Receipt, Sender, SenderOptions,
@@ -52,8 +47,7 @@ impl TestNet {
         let devnet =
             Devnet::start(DevnetConfig { port: 0, ..DevnetConfig::new(home.path()) }).await;
         if let Err(missing @ (DevnetError::AnvilNotThere(_) | DevnetError::NoAnvil)) = &devnet {
-            // `eprintln!` would be captured, and shown only for a test that fails.
-            writeln!(io::stderr(), "SKIPPED: {missing}").unwrap();
+            eprintln!("SKIPPED: {missing}");
             return None;
         }
         let devnet = devnet.unwrap();

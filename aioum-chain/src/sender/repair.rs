@@ -1,0 +1,112 @@
+//! The new transactions that free a call which is stuck.
+
+use aioum_core::{Address, B256};
+use alloy_primitives::U64;
+use serde::Deserialize;
+
+use super::{
+    fees::Fees,
+    journal::{Attempt, Entry, Record, State},
+    queue::{Offer, Queue},
+};
+use crate::{At, Call, Error};
+
+/// How far back to look for the transaction that used a nonce. Full nodes keep the state of about
+/// twice as many blocks, and no provider's receipts lag this far.
+const SEARCHED_BLOCKS: u64 = 64;
+
+#[derive(Deserialize)]
+struct FullBlock {
+    transactions: Vec<Sent>,
+}
+
+#[derive(Deserialize)]
+struct Sent {
+    hash: B256,
+    from: Address,
+    /// A rollup's system transactions may have none.
+    nonce: Option<U64>,
+}
+
+/// Signs a call anew if another transaction used its nonce, or drops it if it would now revert.
+pub(super) async fn move_to_new_nonce(queue: &Queue, mut entry: Entry) -> Result<(), Error> {
+    if !lost_its_nonce(queue, &entry.record).await? {
+        return Ok(());
+    }
+    tracing::info!(nonce = entry.record.attempt.nonce, "another transaction took this nonce");
+    match queue.offer(&entry.record.call).await {
+        Err(Error::Reverted(revert)) => {
+            entry.record.state = State::Dropped { revert: revert.data().clone() };
+            queue.journal.update(vec![entry]).await
+        }
+        offer => {
+            let _turn = queue.turn.lock().await;
+            resend(queue, entry, queue.next_nonce().await?, offer?).await
+        }
+    }
+}
+
+/// A missing receipt is no proof, since behind one URL the server that counts nonces can be blocks
+/// ahead of the one that has receipts. So this finds the transaction that used the nonce.
+async fn lost_its_nonce(queue: &Queue, record: &Record) -> Result<bool, Error> {
+    let (chain, nonce) = (&queue.chain, record.attempt.nonce);
+    let mut used_by = chain.head().await?.number;
+    let mut free_at = used_by.saturating_sub(SEARCHED_BLOCKS);
+    if chain.nonce(queue.address, At::Block(free_at)).await? > nonce {
+        for hash in record.hashes() {
+            if chain.receipt(hash).await?.is_some() {
+                return Ok(false);
+            }
+        }
+        return Ok(true);
+    }
+    while used_by - free_at > 1 {
+        let middle = free_at.midpoint(used_by);
+        if chain.nonce(queue.address, At::Block(middle)).await? > nonce {
+            used_by = middle;
+        } else {
+            free_at = middle;
+        }
+    }
+    let block: Option<FullBlock> =
+        chain.rpc().request("eth_getBlockByNumber", (At::Block(used_by), true)).await?;
+    let mut sent = block.into_iter().flat_map(|block| block.transactions);
+    let user = sent.find(|sent| sent.from == queue.address && sent.nonce == Some(U64::from(nonce)));
+    Ok(user.is_some_and(|user| !record.hashes().contains(&user.hash)))
+}
+
+/// Replaces a transaction with a dearer one, unless the cap leaves no room.
+pub(super) async fn raise_fees(queue: &Queue, entry: Entry) -> Result<(), Error> {
+    let Attempt { nonce, gas, fees, .. } = entry.record.attempt;
+    let limit = queue.options.max_fee_per_gas;
+    match fees.raised(Fees::current(&queue.chain, limit).await?, limit) {
+        Some(fees) => resend(queue, entry, nonce, Offer { gas, fees }).await,
+        None => Ok(()),
+    }
+}
+
+async fn resend(queue: &Queue, entry: Entry, nonce: u64, offer: Offer) -> Result<(), Error> {
+    let attempt = queue.sign(&entry.record.call, nonce, offer).await?;
+    if queue.journal.replace(entry, attempt.clone()).await? {
+        queue.broadcast(&attempt).await;
+    }
+    Ok(())
+}
+
+/// Uses up the nonces before `blocked` whose transactions, another program's, have vanished.
+pub(super) async fn fill_gaps(
+    queue: &Queue,
+    blocked: &Attempt,
+    held: &[u64],
+) -> Result<bool, Error> {
+    let _turn = queue.turn.lock().await;
+    let known = queue.chain.nonce(queue.address, At::Pending).await?;
+    let gaps: Vec<_> = (known..blocked.nonce).filter(|nonce| !held.contains(nonce)).collect();
+    for &nonce in &gaps {
+        let call = Call::transfer(Address::ZERO, 0)
+            .described(format!("Send nothing, to use up nonce {nonce}, which holds up others"));
+        let attempt = queue.sign(&call, nonce, queue.offer(&call).await?).await?;
+        queue.start(None, Record::new(call, attempt)).await?;
+    }
+    Ok(!gaps.is_empty())
+}

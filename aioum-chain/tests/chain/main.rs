@@ -1,0 +1,13 @@
+//! The chain crate against a real Anvil, real files and loopback servers.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod abis;
+mod environment;
+mod keys;
+mod network;
+mod reads;
+mod rpc;
+mod sender;
+mod sender_faults;
+mod store;

@@ -1,0 +1,6 @@
+//! Starting, steering and stopping the devnet.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod install;
+mod life;

@@ -1,0 +1,8 @@
+//! The facilitator against a real Anvil and the real contracts.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod faults;
+mod limits;
+mod routes;
+mod scene;
