@@ -1,0 +1,159 @@
+//! `aioum devnet`, `aioum demo` and `aioum facilitator`.
+
+use std::{
+    fs,
+    net::{TcpListener, TcpStream},
+    path::Path,
+};
+
+use aioum_chain::{Url, http};
+use aioum_devnet::{testing::until, testnet};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Command,
+};
+
+use crate::{
+    harness::{Aioum, Ran, home_with_anvil},
+    scene::address,
+};
+
+const URLS: [&str; 2] = ["rpcUrl", "facilitatorUrl"];
+
+fn port(status: &Value, name: &str) -> u16 {
+    Url::parse(status[name].as_str().unwrap()).unwrap().port().unwrap()
+}
+
+/// Whether the devnet's process has ended. It waits for Anvil before it lets go of its lock.
+fn has_ended(home: &Path) -> bool {
+    fs::File::open(home.join("devnet/process.lock")).unwrap().try_lock_shared().is_ok()
+}
+
+fn files(home: &Path) -> Vec<String> {
+    let names = fs::read_dir(home.join("devnet")).unwrap().map(|file| file.unwrap().file_name());
+    let names = names.map(|name| name.into_string().unwrap());
+    names.filter(|name| !name.ends_with(".lock") && !name.ends_with(".log")).collect()
+}
+
+async fn signal(name: &str, pid: impl ToString) {
+    let kill = format!("kill -{name} {}", pid.to_string());
+    assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+}
+
+async fn get(url: &Value, path: &str) -> Value {
+    let response = http::client().get(format!("{}{path}", url.as_str().unwrap())).send();
+    response.await.unwrap().json().await.unwrap()
+}
+
+#[tokio::test]
+async fn up_is_idempotent_and_down_leaves_nothing() {
+    let Some(home) = home_with_anvil() else { return };
+    let aioum = Aioum::at(home.path());
+    assert_eq!(aioum.text("devnet down").await, "The devnet was not running.\n");
+
+    let up = || aioum.json("devnet up --free-ports");
+    let (first, second) = tokio::join!(up(), up());
+    assert_eq!((&first, &first), (&second, &aioum.json("devnet status").await));
+    assert_eq!(get(&first["facilitatorUrl"], "/health").await["ok"], true);
+    let file: Value =
+        serde_json::from_slice(&fs::read(home.path().join("devnet/deployments.json")).unwrap())
+            .unwrap();
+    for name in URLS {
+        assert_eq!(file[name], first[name]);
+        TcpStream::connect(("127.0.0.1", port(&first, name))).unwrap();
+    }
+    let other_port = format!("devnet up --port {}", port(&first, "facilitatorUrl"));
+    aioum.run(&other_port).await.assert_failed(1, "running on other ports");
+
+    assert_eq!(aioum.text("devnet down").await, "The devnet has stopped.\n");
+    assert!(has_ended(home.path()));
+    assert_eq!(files(home.path()), [""; 0]);
+    assert_eq!(aioum.json("devnet status").await["running"], false);
+}
+
+#[tokio::test]
+async fn a_killed_devnet_confuses_neither_down_nor_the_next_one() {
+    let Some(home) = home_with_anvil() else { return };
+    let aioum = Aioum::at(home.path());
+    let kill = async || {
+        let status = aioum.json("devnet up --free-ports").await;
+        assert_eq!(aioum.by(4).json("stake show").await["node"], Value::Null);
+        aioum.by(4).send("stake stake 100").await;
+        signal("KILL", &status["pid"]).await;
+        until("it has ended", async || has_ended(home.path())).await;
+        assert_eq!(aioum.json("devnet status").await["running"], false);
+    };
+    kill().await;
+    kill().await;
+
+    let mut bystander = Command::new("sleep").arg("600").kill_on_drop(true).spawn().unwrap();
+    fs::write(home.path().join("devnet/running"), bystander.id().unwrap().to_string()).unwrap();
+    assert_eq!(aioum.text("devnet down").await, "The devnet was not running.\n");
+    assert!(bystander.try_wait().unwrap().is_none());
+    assert_eq!(files(home.path()), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_failed_up_says_what_to_do_and_leaves_nothing() {
+    let Some(home) = home_with_anvil() else { return };
+    let aioum = Aioum::at(home.path());
+    let busy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let busy = busy.local_addr().unwrap().port();
+    let contracts = concat!(env!("CARGO_MANIFEST_DIR"), "/../contracts");
+    for (options, words) in [
+        (format!("--port {busy}"), format!("port {busy} is in use; stop the program that has it")),
+        (format!("--node-port {busy}"), "another port with --node-port or --free-ports".into()),
+        (
+            format!("--contracts '{contracts}' --forge no-forge"),
+            "no-forge is missing; install".into(),
+        ),
+    ] {
+        aioum.run(&format!("devnet up --free-ports {options}")).await.assert_failed(1, &words);
+        assert!(has_ended(home.path()));
+        assert_eq!(files(home.path()), [""; 0]);
+    }
+    let mut bare = aioum.command("devnet up --free-ports");
+    Ran::of(bare.env_remove("AIOUM_ANVIL").env("PATH", ""))
+        .await
+        .assert_failed(1, "Anvil is missing; install");
+}
+
+#[tokio::test]
+async fn a_devnet_in_the_foreground_ends_with_a_signal_or_with_its_home() {
+    let Some(home) = home_with_anvil() else { return };
+    let aioum = Aioum::at(home.path());
+    for by_signal in [true, false] {
+        let mut devnet =
+            aioum.command("devnet up --free-ports --foreground --json").spawn().unwrap();
+        assert_eq!(first_line(&mut devnet).await["running"], true);
+        if by_signal {
+            signal("INT", devnet.id().unwrap()).await;
+        } else {
+            fs::rename(home.path().join("devnet"), home.path().join("gone")).unwrap();
+        }
+        assert!(devnet.wait().await.unwrap().success());
+        assert!(!home.path().join("devnet/deployments.json").exists());
+    }
+}
+
+#[tokio::test]
+async fn the_facilitator_serves_until_it_is_told_to_stop() {
+    let net = testnet!();
+    let aioum = Aioum::at(net.home());
+    let mut facilitator = aioum.command("facilitator --listen 0 --json").spawn().unwrap();
+    let started = first_line(&mut facilitator).await;
+    let health = json!({"ok": true, "relayer": address(3).to_string()});
+    assert_eq!(get(&started["url"], "/health").await, health);
+
+    let again = format!("facilitator --listen localhost:{}", port(&started, "url"));
+    aioum.run(&again).await.assert_failed(1, "is in use; stop the program");
+    aioum.run("facilitator --gas-budget 5USDC").await.assert_failed(2, "gas is paid in ETH");
+    signal("TERM", facilitator.id().unwrap()).await;
+    assert!(facilitator.wait().await.unwrap().success());
+}
+
+async fn first_line(child: &mut tokio::process::Child) -> Value {
+    let line = BufReader::new(child.stdout.as_mut().unwrap()).lines().next_line().await;
+    serde_json::from_str(&line.unwrap().expect("it starts")).unwrap()
+}

@@ -1,0 +1,12 @@
+//! The `aioum` binary, run as a user runs it.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod devnet;
+mod disputes;
+mod frame;
+mod governance;
+mod harness;
+mod scene;
+mod staking;
+mod wording;
