@@ -16,6 +16,7 @@ mod chain;
 pub mod contracts;
 mod dispute;
 mod error;
+mod exact;
 pub mod fetch;
 pub mod http;
 pub mod keys;

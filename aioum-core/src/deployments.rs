@@ -50,6 +50,8 @@ pub struct Deployments {
     pub facilitator_url: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub index_url: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bundler_url: Option<String>,
     /// The devnet's demo node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_url: Option<String>,

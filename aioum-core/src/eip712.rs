@@ -27,6 +27,10 @@ sol! {
         address from; address to; uint256 value; uint256 validAfter; uint256 validBefore;
         bytes32 nonce;
     }
+    struct TransferWithAuthorization {
+        address from; address to; uint256 value; uint256 validAfter; uint256 validBefore;
+        bytes32 nonce;
+    }
     struct Permit { address owner; address spender; uint256 value; uint256 nonce; uint256 deadline; }
     struct TokenPermissions { address token; uint256 amount; }
 }

@@ -142,7 +142,7 @@ impl Authorization {
             "validBefore": message.validBefore.to_string(),
             "nonce": message.nonce,
         });
-        let domain = token.eip712(&self.domain, terms.asset);
+        let domain = token.eip712(self.domain.chain_id(), terms.asset);
         eip712::request(&domain, &message, shown, self.deposit.summary(self.asset))
     }
 
@@ -218,7 +218,7 @@ impl PermitRequests {
             "nonce": nonce.to_string(),
             "deadline": deadline.to_string(),
         });
-        let token = token.eip712(domain, terms.asset);
+        let token = token.eip712(domain.chain_id(), terms.asset);
         Self {
             permit: eip712::request(&token, &message, shown, summary.clone()),
             terms: eip712::request(&domain.eip712(), &terms.eip712(), terms.shown(), summary),
@@ -227,11 +227,11 @@ impl PermitRequests {
 }
 
 impl TokenDomain {
-    fn eip712(&self, domain: &Domain, token: Address) -> Eip712Domain {
+    pub(crate) fn eip712(&self, chain_id: u64, token: Address) -> Eip712Domain {
         eip712_domain! {
             name: self.name.clone(),
             version: self.version.clone(),
-            chain_id: domain.chain_id(),
+            chain_id: chain_id,
             verifying_contract: token,
         }
     }

@@ -27,6 +27,7 @@ pub mod decimal;
 mod deployments;
 mod domain;
 mod eip712;
+pub mod exact;
 pub mod funding;
 mod hello;
 pub mod market;

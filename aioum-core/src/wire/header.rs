@@ -11,6 +11,10 @@ pub const PAYMENT_REQUIRED: &str = "payment-required";
 pub const PAYMENT_SIGNATURE: &str = "payment-signature";
 /// x402's account of the settlement, on the answer.
 pub const PAYMENT_RESPONSE: &str = "payment-response";
+/// The payment in version 1 of x402.
+pub const X_PAYMENT: &str = "x-payment";
+/// The account of the settlement in version 1 of x402.
+pub const X_PAYMENT_RESPONSE: &str = "x-payment-response";
 
 /// The longest value that is read.
 pub const MAX_LEN: usize = 64 * 1024;

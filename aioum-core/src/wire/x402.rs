@@ -3,6 +3,32 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::decimal;
+
+/// Over MCP, the key of the payment in a call's `params._meta`.
+pub const META_PAYMENT: &str = "x402/payment";
+/// Over MCP, the key of the [`SettleResponse`] in a result's `_meta`.
+pub const META_PAYMENT_RESPONSE: &str = "x402/payment-response";
+/// The `errorReason` of a transfer that is broadcast and not yet mined. Ask again.
+pub const SETTLEMENT_PENDING: &str = "settlement_pending";
+
+/// Version 1 gives chains names, where version 2 writes `eip155:<id>`.
+const V1_NETWORKS: [(&str, u64); 2] = [("base", 8453), ("base-sepolia", 84532)];
+
+/// The chain that a `network` of either version means.
+pub fn chain_id_of(network: &str) -> Option<u64> {
+    match network.strip_prefix("eip155:") {
+        Some(id) => decimal::parse(id).ok(),
+        None => V1_NETWORKS.iter().find(|(name, _)| *name == network).map(|(_, id)| *id),
+    }
+}
+
+/// A chain's `network` in version 1: its name there, or else what version 2 writes.
+pub fn v1_network(chain_id: u64) -> String {
+    let named = V1_NETWORKS.iter().find(|(_, id)| *id == chain_id);
+    named.map_or_else(|| format!("eip155:{chain_id}"), |(name, _)| (*name).to_owned())
+}
+
 /// The offers of a 402.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,6 +92,59 @@ pub struct PaymentPayload {
     pub payload: Value,
 }
 
+/// A payment in version 1.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PaymentPayloadV1 {
+    /// 1.
+    pub x402_version: u8,
+    /// The scheme of the offer that was taken.
+    pub scheme: String,
+    /// Its chain.
+    pub network: String,
+    /// The scheme's proof of payment.
+    pub payload: Value,
+}
+
+/// A payment in either version.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a payment needs `x402Version`, `payload`, and a whole `accepted`")]
+#[allow(missing_docs, reason = "each body is documented")]
+pub enum AnyPayload {
+    V2(Box<PaymentPayload>),
+    V1(PaymentPayloadV1),
+}
+
+/// The body of a facilitator's `/verify` and `/settle`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FacilitatorRequest {
+    /// 1 or 2. Early sellers leave it out, and the payment has its own.
+    #[serde(default)]
+    pub x402_version: u8,
+    /// What the buyer sent.
+    pub payment_payload: AnyPayload,
+    /// What the seller asks.
+    pub payment_requirements: Requirements,
+}
+
+/// Whether a payment could be settled now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VerifyResponse {
+    /// The verdict.
+    pub is_valid: bool,
+    /// Why not, as a code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub invalid_reason: Option<String>,
+    /// Why not, for a person.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub invalid_message: Option<String>,
+    /// Who would pay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payer: Option<String>,
+}
+
 /// What became of a payment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -79,9 +158,12 @@ pub struct SettleResponse {
     /// Who paid.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub payer: Option<String>,
-    /// Why it did not move.
+    /// Why it did not move, as a code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_reason: Option<String>,
+    /// Why it did not move, for a person.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error_message: Option<String>,
 }
 
 fn object_or_null<'de, D: serde::Deserializer<'de>>(d: D) -> Result<Map<String, Value>, D::Error> {
