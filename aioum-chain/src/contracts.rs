@@ -108,8 +108,10 @@ sol! {
 
     interface IdentityRegistry {
         function agentOf(address owner) external view returns (uint256 agentId);
+        function tokenURI(uint256 tokenId) external view returns (string);
 
         function register(string agentURI) external returns (uint256 agentId);
+        function setAgentURI(uint256 agentId, string newURI) external;
     }
 
     interface ReputationRegistry {

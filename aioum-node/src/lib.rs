@@ -1,1 +1,50 @@
 //! The AIOUM node: it sells calls, keeps the ledger and collects on chain.
+//!
+//! ```no_run
+//! use aioum_chain::{Chain, Network, keys};
+//! use aioum_node::{Node, Service, Tool, ToolResult};
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let ping = Tool::new("ping", |_: serde_json::Value| async { Ok(ToolResult::text("pong")) });
+//! let service = Service::new("mcp:ping").price("0.001 USDC".parse()?).tool(ping);
+//! let chain = Chain::connect(Network::named("devnet")?).await?;
+//! let node = Node::builder(chain, keys::devnet(4)?, "state").service(service).start().await?;
+//! tokio::signal::ctrl_c().await?;
+//! node.shutdown().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod builder;
+mod catalog;
+pub mod demo;
+mod error;
+mod limits;
+mod metrics;
+mod node;
+mod register;
+mod routes;
+mod sessions;
+mod store;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use aioum_core::node::Policy;
+
+pub use crate::{
+    builder::{NodeBuilder, earnings},
+    catalog::{Service, Tool, ToolError, ToolResult},
+    error::Error,
+    limits::Limits,
+    node::Node,
+    register::Registered,
+    store::Earnings,
+};
+
+/// The node's usual port.
+pub const NODE_PORT: u16 = 8546;
+
+/// No tool runs under one of the node's locks, so a tool's panic leaves nothing half done.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

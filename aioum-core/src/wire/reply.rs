@@ -35,6 +35,8 @@ pub enum Reason {
     OverDeposit,
     /// The session takes no more calls.
     Closed,
+    /// The request may not be made from there, or without proof.
+    Forbidden,
     /// The id belongs to another request.
     Conflict,
     /// Try again.
@@ -71,6 +73,7 @@ impl Reason {
             | Self::Closed => 402,
             Self::ParseError | Self::InvalidRequest | Self::InvalidParams => 400,
             Self::UnknownMethod | Self::UnknownTool => 404,
+            Self::Forbidden => 403,
             Self::Conflict => 409,
             Self::Gone => GONE,
             Self::TooLarge => 413,

@@ -1,0 +1,265 @@
+//! Setting a node up and starting it.
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use aioum_chain::{Chain, Sender, SenderOptions, Url, keys, unblock};
+use aioum_core::{
+    Address, LocalSigner, Units,
+    node::{Policy, Position},
+};
+use aioum_serve::{Listener, Server, bind, loopback};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
+
+use crate::{
+    Earnings, Error, Limits, NODE_PORT, Node, Registered, Service,
+    catalog::Catalog,
+    metrics::Metrics,
+    register::Registrar,
+    routes::{self, App},
+    sessions::{Book, ChainView, Collector, Follower, Journal, Till},
+    store::{Sqlite, Store},
+};
+
+const DEFAULT_STAKE: Units = 12_000 * 10u128.pow(18);
+/// The fewest seconds for which a closed session still answers retries.
+const KEEP_CLOSED_FOR: u64 = 3600;
+
+/// A node that has not started. See [`Node::builder`].
+#[derive(Debug)]
+#[must_use]
+pub struct NodeBuilder {
+    chain: Chain,
+    key: LocalSigner,
+    state_dir: PathBuf,
+    operator: Address,
+    node_key: LocalSigner,
+    services: Vec<Service>,
+    listener: Option<Listener>,
+    metrics_listener: Option<Listener>,
+    public_url: Option<Url>,
+    behind_tls: bool,
+    stake: Units,
+    limits: Limits,
+    policy: Policy,
+    gas: SenderOptions,
+}
+
+impl Node {
+    /// A node of the operator whose key this is, which keeps its ledger in `state_dir`.
+    pub fn builder(chain: Chain, key: LocalSigner, state_dir: impl Into<PathBuf>) -> NodeBuilder {
+        NodeBuilder {
+            chain,
+            operator: key.address(),
+            node_key: key.clone(),
+            key,
+            state_dir: state_dir.into(),
+            services: Vec::new(),
+            listener: None,
+            metrics_listener: None,
+            public_url: None,
+            behind_tls: false,
+            stake: DEFAULT_STAKE,
+            limits: Limits::default(),
+            policy: Policy::default(),
+            gas: SenderOptions::default(),
+        }
+    }
+}
+
+/// What `operator` has earned by the ledger in `state_dir`, whether or not its node is running.
+pub async fn earnings(
+    chain: &Chain,
+    operator: Address,
+    state_dir: &Path,
+) -> Result<Vec<Earnings>, Error> {
+    let path = Sqlite::path(state_dir, chain, operator);
+    if !path.exists() {
+        return Err(Error::NoLedger { operator, folder: state_dir.to_owned() });
+    }
+    Ok(unblock(move || Sqlite::earnings(&path)).await?)
+}
+
+impl NodeBuilder {
+    /// Adds a service.
+    pub fn service(mut self, service: Service) -> Self {
+        self.services.push(service);
+        self
+    }
+
+    /// Serves there, and not on port 8546 of loopback.
+    pub fn listener(self, listener: Listener) -> Self {
+        Self { listener: Some(listener), ..self }
+    }
+
+    /// Also serves `/metrics` and `/health` there, to anyone.
+    pub fn metrics_listener(self, listener: Listener) -> Self {
+        Self { metrics_listener: Some(listener), ..self }
+    }
+
+    /// Publishes this as the node's endpoint. Only the devnet does without.
+    pub fn public_url(self, url: Url) -> Self {
+        Self { public_url: Some(url), ..self }
+    }
+
+    /// States that every request has come over TLS, so that plain vouchers are taken from anywhere.
+    pub fn behind_tls(self, behind_tls: bool) -> Self {
+        Self { behind_tls, ..self }
+    }
+
+    /// Registers another key to sign receipts. It is kept in the ledger, and goes on serving its
+    /// sessions after it has been replaced.
+    pub fn node_key(self, node_key: LocalSigner) -> Self {
+        Self { node_key, ..self }
+    }
+
+    /// Runs for an operator that has [registered](Self::register) the builder's key as its node
+    /// key, so that the key which holds the stake need not be on this machine.
+    pub fn operator(self, operator: Address) -> Self {
+        Self { operator, ..self }
+    }
+
+    /// The ZAI, in its smallest unit, that an operator which is not active brings its stake up to.
+    /// The default is 12,000 ZAI.
+    pub fn stake(self, stake: Units) -> Self {
+        Self { stake, ..self }
+    }
+
+    /// Changes the limits of time and size.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Changes when the node claims and when it settles idle sessions.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Changes the limits on gas.
+    pub fn gas(self, gas: SenderOptions) -> Self {
+        Self { gas, ..self }
+    }
+
+    /// Stakes, publishes and lists for a node that will run elsewhere, with the key `node_key`.
+    pub async fn register(self, node_key: Address) -> Result<Registered, Error> {
+        let url = self.check(loopback(NODE_PORT))?;
+        self.registrar(&self.sender().await?, node_key, url).run(&self.services).await
+    }
+
+    /// Returns when the node is staked, listed, up to date with the chain and serving.
+    pub async fn start(mut self) -> Result<Node, Error> {
+        let listener = match self.listener.take() {
+            Some(listener) => listener,
+            None => bind(loopback(NODE_PORT)).await?,
+        };
+        let url = self.check(listener.address())?;
+        let (path, limits) =
+            (Sqlite::path(&self.state_dir, &self.chain, self.operator), self.limits);
+        let store: Arc<dyn Store> = Arc::new(unblock(move || Sqlite::open(path, &limits)).await?);
+        let started = self.start_on(store.clone(), listener, url).await;
+        if started.is_err() {
+            unblock(move || store.close()).await;
+        }
+        started
+    }
+
+    async fn start_on(
+        self,
+        store: Arc<dyn Store>,
+        listener: Listener,
+        url: String,
+    ) -> Result<Node, Error> {
+        let (chain, limits, sender) = (&self.chain, self.limits, self.sender().await?);
+        let registrar = self.registrar(&sender, self.node_key.address(), url);
+        let registered = registrar.run(&self.services).await?;
+
+        let head = chain.head().await?;
+        // The operator's own key is never written down.
+        let hot_key = Some(self.node_key.clone()).filter(|key| key.address() != self.operator);
+        let opened = store.clone();
+        let (retired, resume) = unblock(move || {
+            Ok::<_, Error>((
+                opened.rotate_keys(hot_key.as_ref(), head.timestamp)?,
+                opened.resume()?,
+            ))
+        })
+        .await?;
+        let mut keys = vec![self.node_key.clone(), self.key.clone()];
+        keys.dedup_by_key(|key| key.address());
+        keys.extend(retired);
+
+        let (metrics, last) = (Arc::new(Metrics::new()), Position(resume.last_response_key));
+        let journal = Arc::new(Journal::new(store, *chain.domain(), keys, last, metrics.clone()));
+        let view = ChainView::new(&head, limits.max_chain_lag);
+        let book = Arc::new(Book::new(journal, view, self.policy));
+        let follower = Follower::catch_up(
+            chain.clone(),
+            book.clone(),
+            self.operator,
+            registered.service_ids.clone(),
+            limits.response_ttl.as_secs().max(KEEP_CLOSED_FOR),
+            resume.cursor,
+        );
+        let follower = follower.await?;
+        let collector = Collector::new(book.clone(), sender, metrics.clone());
+        let (running, collect_failures) = (TaskTracker::new(), collector.failures());
+        let till = Arc::new(Till { book, running, limits, metrics, collect_failures });
+        let catalog = Catalog::new(&self.services, &registered, chain.deployments());
+        let app = Arc::new(App::new(chain, registered, catalog, till, self.behind_tls));
+
+        let leaving = CancellationToken::new();
+        tracing::info!(url = app.registered.url, operator = %self.operator, "the node is serving");
+        Ok(Node {
+            follower: AbortOnDropHandle::new(tokio::spawn(follower.run())),
+            collector: AbortOnDropHandle::new(tokio::spawn(collector.run(leaving.clone()))),
+            server: Server::start(listener, routes::public(app.clone())),
+            monitor: self.metrics_listener.map(|l| Server::start(l, routes::monitor(app.clone()))),
+            _halt: app.halt.clone().drop_guard(),
+            leaving,
+            app,
+        })
+    }
+
+    /// Checks the settings, and gives the URL to publish.
+    fn check(&self, mut address: SocketAddr) -> Result<String, Error> {
+        Service::check_all(&self.services, self.chain.deployments())?;
+        keys::check_for_chain(self.node_key.address(), self.chain.domain().chain_id())
+            .map_err(aioum_chain::Error::from)?;
+        let Some(url) = &self.public_url else {
+            if address.ip().is_unspecified() {
+                address = loopback(address.port());
+            }
+            let is_devnet = self.chain.network().is_devnet();
+            return is_devnet.then(|| format!("http://{address}")).ok_or(Error::NoPublicUrl);
+        };
+        let origin = url.origin().ascii_serialization();
+        let is_origin =
+            matches!(url.scheme(), "http" | "https") && url.as_str() == format!("{origin}/");
+        is_origin.then_some(origin).ok_or(Error::BadPublicUrl)
+    }
+
+    /// A sender whose earlier transactions are all mined, so that the chain shows what is left.
+    async fn sender(&self) -> Result<Sender, Error> {
+        let (key, path) = (Arc::new(self.key.clone()), self.state_dir.join("transactions.sqlite"));
+        let sender = Sender::open(self.chain.clone(), key, &path, self.gas.clone()).await?;
+        sender.flush().await?;
+        Ok(sender)
+    }
+
+    fn registrar<'a>(
+        &'a self,
+        sender: &'a Sender,
+        node_key: Address,
+        url: String,
+    ) -> Registrar<'a> {
+        let Self { chain, operator, stake, .. } = self;
+        let sender = Some(sender).filter(|sender| sender.address() == *operator);
+        Registrar { chain, sender, operator: *operator, node_key, url, stake: *stake }
+    }
+}

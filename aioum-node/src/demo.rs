@@ -1,0 +1,38 @@
+//! The tools that the devnet's node sells.
+
+use aioum_core::Asset;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{Service, Tool, ToolResult};
+
+#[derive(Deserialize)]
+struct Text {
+    text: String,
+}
+
+/// `wordcount` and `echo` at 1 USDC a call.
+pub fn service() -> Service {
+    unpriced().price(Asset::Usdc.amount(1_000_000))
+}
+
+/// The same tools at 1 USDT or 0.001 ETH a call.
+pub fn other_assets() -> Service {
+    unpriced().price(Asset::Usdt.amount(1_000_000)).price(Asset::Eth.amount(10u128.pow(15)))
+}
+
+/// `wordcount` and `echo`, which each take `text`.
+pub fn tools() -> [Tool; 2] {
+    let wordcount = Tool::new("wordcount", |Text { text }| async move {
+        Ok(ToolResult::text(text.split_whitespace().count().to_string()))
+    });
+    let echo = Tool::new("echo", |Text { text }| async move { Ok(ToolResult::text(text)) });
+    let schema =
+        json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]});
+    [wordcount.description("Counts the words in a text"), echo.description("Returns its text")]
+        .map(|tool| tool.input_schema(schema.clone()).pure())
+}
+
+fn unpriced() -> Service {
+    Service::new("mcp:demo-tools").description("Counts words and echoes text").tools(tools())
+}

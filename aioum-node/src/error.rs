@@ -1,0 +1,58 @@
+//! Why a node does not start or has stopped.
+
+use std::{io, path::PathBuf};
+
+use aioum_chain::store::StoreError;
+use aioum_core::{
+    Address,
+    wire::{Reason, Refused},
+};
+use aioum_serve::BindError;
+
+/// Why a node does not start or has stopped.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says what its variant means")]
+pub enum Error {
+    #[error("a node needs at least one service")]
+    NothingToSell,
+    #[error("the service {category:?} {fault}")]
+    BadService { category: String, fault: String },
+    #[error("buyers on a public chain cannot reach a loopback port; give the node's public URL")]
+    NoPublicUrl,
+    #[error("the public URL is a scheme, a host and a port alone, as in https://node.example.com")]
+    BadPublicUrl,
+    #[error("cannot {step}: {source}")]
+    Registration { step: String, source: aioum_chain::Error },
+    #[error("operator {operator} has yet to {step}; register the node with the operator's key")]
+    NotRegistered { operator: Address, step: String },
+    #[error("another node is using {0}; stop it, or give this one its own operator")]
+    AlreadyRunning(PathBuf),
+    #[error("no node of operator {operator} has run on this chain in {folder}")]
+    NoLedger { operator: Address, folder: PathBuf },
+    #[error("cannot use {path}: {source}")]
+    File { path: PathBuf, source: io::Error },
+    #[error("the RPC's newest block is {age} seconds old; check the provider and this clock")]
+    OldHead { age: u64 },
+    #[error("the node cannot see the chain now")]
+    ChainUnseen,
+    #[error("the claims were not mined in time; their vouchers are kept for the next start")]
+    ClaimsUnfinished,
+    #[error("the node has stopped")]
+    Stopped,
+    #[error(transparent)]
+    Bind(#[from] BindError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Chain(#[from] aioum_chain::Error),
+}
+
+/// The cause is in the node's log. A buyer is told only whether to try again.
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::ChainUnseen | Error::Stopped => Self::new(Reason::Busy, error.to_string()),
+            _ => Self::new(Reason::Internal, "the node's store has failed"),
+        }
+    }
+}

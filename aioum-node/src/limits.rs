@@ -1,0 +1,44 @@
+//! What a node will not go beyond.
+
+use std::time::Duration;
+
+/// A node's limits of time and size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// How long a tool may run, or an upstream stay silent, before the call fails unbilled.
+    /// The default is 60 seconds.
+    pub call_timeout: Duration,
+    /// How long a streamed answer may go on. The default is an hour.
+    pub stream_timeout: Duration,
+    /// The longest request body. The default is 16 MiB.
+    pub max_body_bytes: usize,
+    /// The most calls at once. The default is 2,048.
+    pub max_running_calls: usize,
+    /// How long a response is kept for retries. The default is an hour.
+    pub response_ttl: Duration,
+    /// The longest response that is kept. The default is 8 MiB.
+    pub max_stored_response_bytes: usize,
+    /// The most that all kept responses may take; the oldest go first. The default is 256 MiB.
+    pub max_stored_bytes: u64,
+    /// How long the node serves on without having seen the chain. The default is 60 seconds.
+    pub max_chain_lag: Duration,
+    /// How long a shutdown waits for running calls, and then for its claims. The default is
+    /// 60 seconds.
+    pub drain_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            call_timeout: Duration::from_secs(60),
+            stream_timeout: Duration::from_secs(3600),
+            max_body_bytes: 16 << 20,
+            max_running_calls: 2048,
+            response_ttl: Duration::from_secs(3600),
+            max_stored_response_bytes: 8 << 20,
+            max_stored_bytes: 256 << 20,
+            max_chain_lag: Duration::from_secs(60),
+            drain_timeout: Duration::from_secs(60),
+        }
+    }
+}

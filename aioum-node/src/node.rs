@@ -1,0 +1,93 @@
+//! A running node.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use aioum_core::{Address, ServiceId};
+use aioum_serve::Server;
+use tokio::time;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::AbortOnDropHandle,
+};
+
+use crate::{Error, routes::App};
+
+/// A running node. Dropping it stops it at once, which loses no more than a crash would.
+#[derive(Debug)]
+#[must_use = "a node stops when it is dropped"]
+pub struct Node {
+    pub(crate) app: Arc<App>,
+    pub(crate) server: Server,
+    pub(crate) monitor: Option<Server>,
+    pub(crate) follower: AbortOnDropHandle<()>,
+    pub(crate) collector: AbortOnDropHandle<Result<(), Error>>,
+    /// Has the collector claim what is owed and end.
+    pub(crate) leaving: CancellationToken,
+    pub(crate) _halt: DropGuard,
+}
+
+impl Node {
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.server.address()
+    }
+
+    /// The same as a URL, without a trailing slash.
+    pub fn url(&self) -> String {
+        self.server.url()
+    }
+
+    /// Who is paid.
+    pub fn operator(&self) -> Address {
+        self.app.registered.operator
+    }
+
+    /// The listing of each service, in the order that they were given.
+    pub fn service_ids(&self) -> &[ServiceId] {
+        &self.app.registered.service_ids
+    }
+
+    /// Returns if the store fails. The node then answers 500 until it is started again.
+    pub async fn failed(&self) -> Error {
+        self.app.till.book.journal.failed().await
+    }
+
+    /// Lets running calls end, and claims all that is owed. Sessions stay open for the next start.
+    pub async fn shutdown(self) -> Result<(), Error> {
+        let grace = self.app.till.limits.drain_timeout;
+        tracing::info!(running = self.app.till.running.len(), "the node is draining");
+        self.stop(Some(grace)).await
+    }
+
+    /// Stops as a crash would, and returns when another node can take the port and the ledger.
+    pub async fn kill(self) {
+        self.app.till.book.journal.stop();
+        drop(self.stop(None).await);
+    }
+
+    async fn stop(self, grace: Option<Duration>) -> Result<(), Error> {
+        let Self { app, server, monitor, follower, mut collector, leaving, _halt: halt } = self;
+        let (running, journal) = (&app.till.running, &app.till.book.journal);
+        let wait = grace.unwrap_or_default();
+        running.close();
+        drop(tokio::join!(server.shutdown(wait), time::timeout(wait, running.wait())));
+        drop(halt);
+        leaving.cancel();
+        let claimed = match time::timeout(wait, &mut collector).await {
+            Ok(claimed) => claimed.unwrap_or(Err(Error::Stopped)),
+            Err(_) => {
+                collector.abort();
+                drop(collector.await);
+                Err(Error::ClaimsUnfinished)
+            }
+        };
+        follower.abort();
+        drop(follower.await);
+        let flushed = journal.flush_all().await;
+        journal.close().await;
+        if let Some(monitor) = monitor {
+            monitor.shutdown(wait).await;
+        }
+        flushed.and(claimed)
+    }
+}

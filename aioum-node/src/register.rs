@@ -1,0 +1,216 @@
+//! Makes the chain show a node as it is configured.
+//!
+//! Each step reads first and sends only what is missing, so a start that was killed half-way is
+//! finished by the next.
+
+use aioum_chain::{
+    Call, Chain, Receipt, Sender, Service as Listing,
+    contracts::{EndpointRegistry, IdentityRegistry, ServiceRegistry, StakingManager},
+};
+use aioum_core::{Address, ServiceId, U256, Units, format_units};
+use futures_util::future::try_join_all;
+
+use crate::{Error, Service};
+
+pub(crate) const AGENT_FILE: &str = "/.well-known/agent-registration.json";
+
+/// A node as the chain shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Registered {
+    /// Who is paid.
+    pub operator: Address,
+    /// The published endpoint.
+    pub url: String,
+    /// The operator's number in the IdentityRegistry.
+    pub agent_id: u64,
+    /// The listing of each service, in the order that they were given.
+    pub service_ids: Vec<ServiceId>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Registrar<'a> {
+    pub chain: &'a Chain,
+    /// The operator's own. Without it, a step that is missing is an error.
+    pub sender: Option<&'a Sender>,
+    pub operator: Address,
+    pub node_key: Address,
+    pub url: String,
+    pub stake: Units,
+}
+
+/// A descriptor is named by its service's place, since the id is not known before the listing.
+pub(crate) fn descriptor_uri(url: &str, index: usize) -> String {
+    format!("{url}/descriptors/{}", index + 1)
+}
+
+impl Registrar<'_> {
+    pub async fn run(self, services: &[Service]) -> Result<Registered, Error> {
+        let ids = self.chain.services_of(self.operator).await?;
+        let listings = try_join_all(ids.into_iter().map(|id| self.chain.service(id))).await?;
+        let mut listings: Vec<_> = listings.into_iter().flatten().filter(|l| l.active).collect();
+        match self.stake().await {
+            // Such a node still has sessions to serve and to collect.
+            Err(error) if !listings.is_empty() => {
+                tracing::warn!(%error, "no new session can be opened with this node");
+            }
+            outcome => outcome?,
+        }
+        let (agent_id, (), ()) = tokio::try_join!(self.identity(), self.endpoint(), self.key())?;
+
+        let mut service_ids = Vec::new();
+        for (index, listing) in self.pair(services, &mut listings).into_iter().enumerate() {
+            service_ids.push(self.list(&services[index], index, listing).await?);
+        }
+        for Listing { id, category, .. } in listings {
+            tracing::warn!(service = id, category, "this listing is not served; delist it");
+        }
+        Ok(Registered { operator: self.operator, url: self.url, agent_id, service_ids })
+    }
+
+    async fn stake(&self) -> Result<(), Error> {
+        let (chain, operator) = (self.chain, self.operator);
+        if chain.is_active_node(operator).await? {
+            return Ok(());
+        }
+        let manager = chain.deployments().staking_manager;
+        let own = chain.call(manager, StakingManager::selfStakeOfCall { operator }).await?;
+        let amount = self.stake.saturating_sub(own.saturating_to());
+        if amount > 0 {
+            let call =
+                Call::new(manager, &StakingManager::stakeCall { amount: U256::from(amount) });
+            self.send(format!("stake {} ZAI", format_units(amount, 18)), call, amount).await?;
+        }
+        if !chain.is_active_node(operator).await? {
+            tracing::warn!("the operator's stake is too low for new sessions to be opened");
+        }
+        Ok(())
+    }
+
+    async fn identity(&self) -> Result<u64, Error> {
+        let (chain, registry) = (self.chain, self.chain.deployments().identity_registry);
+        let agent = || chain.call(registry, IdentityRegistry::agentOfCall { owner: self.operator });
+        let (id, uri) = (agent().await?, format!("{}{AGENT_FILE}", self.url));
+        if id.is_zero() {
+            let call = Call::new(registry, &IdentityRegistry::registerCall { agentURI: uri });
+            self.send("register an identity".into(), call, 0).await?;
+            return Ok(agent().await?.saturating_to());
+        }
+        let current = chain.call(registry, IdentityRegistry::tokenURICall { tokenId: id }).await?;
+        // Any other address is the operator's own choice.
+        if current != uri && current.ends_with(AGENT_FILE) {
+            let call = IdentityRegistry::setAgentURICall { agentId: id, newURI: uri };
+            self.send("update its identity".into(), Call::new(registry, &call), 0).await?;
+        }
+        Ok(id.saturating_to())
+    }
+
+    async fn endpoint(&self) -> Result<(), Error> {
+        if self.chain.endpoint(self.operator).await?.as_ref() != Some(&self.url) {
+            let call = EndpointRegistry::setEndpointCall { url: self.url.clone() };
+            let call = Call::new(self.chain.deployments().endpoint_registry, &call);
+            self.send(format!("publish the endpoint {}", self.url), call, 0).await?;
+        }
+        Ok(())
+    }
+
+    async fn key(&self) -> Result<(), Error> {
+        if self.chain.node_signer(self.operator).await? != self.node_key {
+            let call = EndpointRegistry::setNodeSignerCall { signer: self.node_key };
+            let call = Call::new(self.chain.deployments().endpoint_registry, &call);
+            self.send(format!("register the node key {}", self.node_key), call, 0).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes each service's listing out of `listings`: one of its category, with the same assets
+    /// if there is one.
+    fn pair(&self, services: &[Service], listings: &mut Vec<Listing>) -> Vec<Option<Listing>> {
+        let mut paired = vec![None; services.len()];
+        for any_assets in [false, true] {
+            for (service, place) in services.iter().zip(&mut paired).filter(|(_, p)| p.is_none()) {
+                let prices = service.prices_on(self.chain.deployments());
+                let found = listings.iter().position(|listing| {
+                    let same_assets = prices.len() == listing.prices.len()
+                        && prices.iter().all(|(asset, _)| listing.price_in(*asset).is_some());
+                    listing.category == service.category && (any_assets || same_assets)
+                });
+                *place = found.map(|index| listings.remove(index));
+            }
+        }
+        paired
+    }
+
+    async fn list(
+        &self,
+        service: &Service,
+        index: usize,
+        listing: Option<Listing>,
+    ) -> Result<ServiceId, Error> {
+        let registry = self.chain.deployments().service_registry;
+        let prices = service.prices_on(self.chain.deployments());
+        let (category, uri) = (&service.category, descriptor_uri(&self.url, index));
+        let listing = match listing {
+            Some(listing) => listing,
+            None => self.add_listing(category, &uri, prices[0]).await?,
+        };
+        let id = U256::from(listing.id);
+        if listing.descriptor_uri != uri {
+            let call = ServiceRegistry::setDescriptorCall { serviceId: id, descriptorURI: uri };
+            self.send(format!("describe {category:?}"), Call::new(registry, &call), 0).await?;
+        }
+        let changed = prices.iter().copied().filter(|price| !listing.prices.contains(price));
+        let dropped = listing.prices.iter().filter(|(old, _)| prices.iter().all(|(a, _)| a != old));
+        let changes: Vec<_> = changed.chain(dropped.map(|(asset, _)| (*asset, 0))).collect();
+        for (asset, price) in changes {
+            let price = U256::from(price);
+            let call = ServiceRegistry::setAcceptedAssetCall { serviceId: id, asset, price };
+            self.send(format!("set a price of {category:?}"), Call::new(registry, &call), 0)
+                .await?;
+        }
+        Ok(listing.id)
+    }
+
+    async fn add_listing(
+        &self,
+        category: &str,
+        uri: &str,
+        (asset, price): (Address, Units),
+    ) -> Result<Listing, Error> {
+        let registry = self.chain.deployments().service_registry;
+        let bond = self.chain.call(registry, ServiceRegistry::listingBondCall).await?;
+        let call = ServiceRegistry::registerServiceCall {
+            category: category.to_owned(),
+            descriptorURI: uri.to_owned(),
+            pricePerCall: U256::from(price),
+            assets: vec![asset],
+        };
+        let step = format!("list {category:?} for a bond of {} ZAI", format_units(bond, 18));
+        let receipt = self.send(step, Call::new(registry, &call), bond).await?;
+        let listed = receipt.events::<ServiceRegistry::ServiceRegistered>(registry).next();
+        Ok(Listing {
+            id: listed.ok_or(Error::ChainUnseen)?.serviceId.saturating_to(),
+            operator: self.operator,
+            active: true,
+            category: call.category,
+            descriptor_uri: call.descriptorURI,
+            prices: vec![(asset, price)],
+        })
+    }
+
+    /// Sends a call that takes `zai` of the operator's tokens.
+    async fn send(&self, step: String, call: Call, zai: Units) -> Result<Receipt, Error> {
+        let Self { chain, operator, .. } = *self;
+        let Some(sender) = self.sender else { return Err(Error::NotRegistered { operator, step }) };
+        tracing::info!("sending a transaction to {step}");
+        let sent = async {
+            let token = chain.deployments().aioum_token;
+            if zai > 0 {
+                let mut approval = chain.with_approval(operator, token, zai, call.clone()).await?;
+                approval.pop();
+                try_join_all(approval.into_iter().map(|call| sender.send(call))).await?;
+            }
+            sender.send(call).await
+        };
+        sent.await.map_err(|source| Error::Registration { step, source })
+    }
+}

@@ -1,0 +1,100 @@
+//! Reading request bodies, within limits of size, time and memory.
+
+use std::{mem, sync::Arc, time::Duration};
+
+use aioum_core::wire::{Reason, Refused};
+use axum::body::{Body, Bytes, HttpBody};
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use serde_json::error::Category;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time,
+};
+
+use super::App;
+
+/// A body up to this long is always read, so large ones cannot shut ordinary calls out.
+const SMALL: usize = 64 * 1024;
+/// How many bodies of the greatest length may be in memory at once.
+const LARGEST_AT_ONCE: usize = 16;
+const TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_WORDS: usize = 300;
+
+/// A body, which counts against the node's memory until it is dropped.
+#[derive(Debug)]
+struct Counted {
+    bytes: Vec<u8>,
+    room: Option<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+pub(super) fn room(max_body_bytes: usize) -> Arc<Semaphore> {
+    let bytes = max_body_bytes.saturating_mul(LARGEST_AT_ONCE);
+    Arc::new(Semaphore::new(bytes.min(Semaphore::MAX_PERMITS)))
+}
+
+impl App {
+    pub(super) async fn read_body(&self, body: Body) -> Result<Bytes, Refused> {
+        let slow = |_| Refused::new(Reason::InvalidRequest, "the body did not arrive in time");
+        time::timeout(TIMEOUT, self.collect(body)).await.map_err(slow)?
+    }
+
+    pub(super) async fn read_json<T: DeserializeOwned>(&self, body: Body) -> Result<T, Refused> {
+        let body = self.read_body(body).await?;
+        serde_json::from_slice(&body).map_err(|error| unreadable(&error, Reason::InvalidParams))
+    }
+
+    async fn collect(&self, body: Body) -> Result<Bytes, Refused> {
+        let limit = self.till.limits.max_body_bytes;
+        let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        let (mut chunks, mut length) = (body.into_data_stream(), 0);
+        let mut body = Counted { bytes: Vec::new(), room: None };
+        while let Some(chunk) = chunks.next().await {
+            let cut = |_| Refused::new(Reason::InvalidRequest, "the body was cut short");
+            let chunk = chunk.map_err(cut)?;
+            length += chunk.len();
+            if length.max(declared) > limit {
+                // Clients that write all before they read would miss an answer that came sooner.
+                drop(mem::take(&mut body.bytes));
+                if length.max(declared) / 4 > limit {
+                    break;
+                }
+            } else if chunk.len() == declared && declared <= SMALL {
+                return Ok(chunk);
+            } else {
+                if length > SMALL {
+                    self.reserve(&mut body, chunk.len())?;
+                }
+                body.bytes.extend_from_slice(&chunk);
+            }
+        }
+        if length.max(declared) > limit {
+            let words = format!("the body is longer than this node's limit of {limit} bytes");
+            return Err(Refused::new(Reason::TooLarge, words));
+        }
+        Ok(Bytes::from_owner(body))
+    }
+
+    fn reserve(&self, body: &mut Counted, bytes: usize) -> Result<(), Refused> {
+        let permit =
+            self.body_room.clone().try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX));
+        let full = |_| Refused::new(Reason::Busy, "the node has too many large requests now");
+        match (&mut body.room, permit.map_err(full)?) {
+            (Some(room), more) => room.merge(more),
+            (none, first) => *none = Some(first),
+        }
+        Ok(())
+    }
+}
+
+/// Broken JSON is a parse error, and JSON of the wrong shape is `misfit`.
+pub(super) fn unreadable(error: &serde_json::Error, misfit: Reason) -> Refused {
+    let reason = if error.classify() == Category::Data { misfit } else { Reason::ParseError };
+    Refused::new(reason, error.to_string().chars().take(MAX_WORDS).collect::<String>())
+}

@@ -1,0 +1,35 @@
+//! `POST /cancel` and `POST /settle`.
+
+use aioum_core::{DEVNET_CHAIN_ID, wire::CancelRequest};
+use axum::{
+    Json,
+    body::Body,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use serde_json::value::RawValue;
+
+use super::{Shared, caller::Caller, reply};
+use crate::sessions::{Ended, Order};
+
+pub(super) async fn cancel(State(app): Shared, caller: Caller, body: Body) -> Response {
+    let ended = async {
+        let CancelRequest { request_hash, payment } = app.read_json(body).await?;
+        app.till.cancel(Order { payment: &payment, request_hash, private: caller.private }).await
+    };
+    match ended.await {
+        Ok(Ended { receipt, response: Some(response) }) => {
+            reply::with_receipt(response.0.into_response(), &receipt)
+        }
+        Ok(Ended { receipt, response: None }) => reply::gone(&receipt, RawValue::NULL),
+        Err(refused) => app.refuse(refused),
+    }
+}
+
+pub(super) async fn settle(State(app): Shared, _: Caller, body: Body) -> Response {
+    let trusted = app.deployments.chain_id == DEVNET_CHAIN_ID;
+    match async { app.till.settle(app.read_json(body).await?, trusted).await }.await {
+        Ok(reply) => Json(reply).into_response(),
+        Err(refused) => app.refuse(refused),
+    }
+}

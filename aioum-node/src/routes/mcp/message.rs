@@ -1,0 +1,109 @@
+//! Reading one JSON-RPC message.
+
+use std::str;
+
+use aioum_core::{
+    B256, Payment,
+    wire::{Reason, Refused, ToolCall},
+};
+use axum::body::Bytes;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::RawValue;
+
+use crate::routes::body::unreadable;
+
+const MAX_ID_BYTES: usize = 256;
+
+#[derive(Debug)]
+pub(super) struct Message {
+    /// A notification has none.
+    pub id: Option<Box<RawValue>>,
+    pub method: String,
+    /// Kept apart, so that a refusal of them can name the id.
+    pub params: Result<Params, Refused>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Params {
+    pub name: Option<String>,
+    /// The text of the JSON, still in the request's own buffer.
+    arguments: Option<Bytes>,
+    /// With the hash of what it pays for.
+    pub payment: Option<(Payment, B256)>,
+    /// What `initialize` asks for.
+    pub protocol_version: Option<String>,
+    pub meta: Meta,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub(super) struct Meta {
+    #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
+    pub protocol_version: Option<String>,
+    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
+    pub client_capabilities: Option<IgnoredAny>,
+    /// For clients that can add to `_meta` but not to `params`.
+    #[serde(rename = "aioum/payment")]
+    payment: Option<Payment>,
+}
+
+#[derive(Deserialize)]
+struct RawMessage<'a> {
+    jsonrpc: Option<String>,
+    id: Option<Box<RawValue>>,
+    method: String,
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RawParams<'a> {
+    name: Option<String>,
+    #[serde(borrow)]
+    arguments: Option<&'a RawValue>,
+    payment: Option<Payment>,
+    protocol_version: Option<String>,
+    #[serde(rename = "_meta")]
+    meta: Option<Meta>,
+}
+
+impl Message {
+    pub fn read(body: &Bytes) -> Result<Self, Refused> {
+        let invalid = |words| Err(Refused::new(Reason::InvalidRequest, words));
+        if body.trim_ascii_start().starts_with(b"[") {
+            return invalid("a request holds one JSON-RPC message, not a batch");
+        }
+        let RawMessage { jsonrpc, id, method, params } =
+            serde_json::from_slice(body).map_err(|e| unreadable(&e, Reason::InvalidRequest))?;
+        let is_id = |id: &str| id.len() <= MAX_ID_BYTES && !id.starts_with(['{', '[', 't', 'f']);
+        if jsonrpc.is_some_and(|version| version != "2.0") {
+            return invalid("`jsonrpc` must be \"2.0\"");
+        } else if id.as_ref().is_some_and(|id| !is_id(id.get())) {
+            return invalid("`id` is a number or a string of at most 256 bytes");
+        }
+        let params = params.map_or(Ok(Params::default()), |params| Params::read(params, body));
+        Ok(Self { id, method, params })
+    }
+}
+
+impl Params {
+    fn read(params: &RawValue, body: &Bytes) -> Result<Self, Refused> {
+        let RawParams { name, arguments, payment, protocol_version, meta } =
+            serde_json::from_str(params.get())
+                .map_err(|e| unreadable(&e, Reason::InvalidParams))?;
+        let meta = meta.unwrap_or_default();
+        let payment = payment.or(meta.payment).map(|payment| {
+            let arguments = arguments.map_or("{}", RawValue::get);
+            let call = ToolCall::new(name.as_deref().unwrap_or_default(), arguments);
+            call.map(|call| (payment, call.request_hash()))
+        });
+        let payment = payment.transpose();
+        let payment = payment.map_err(|e| Refused::new(Reason::InvalidParams, e.to_string()))?;
+        let arguments = arguments.map(|arguments| body.slice_ref(arguments.get().as_bytes()));
+        Ok(Self { name, arguments, payment, protocol_version, meta })
+    }
+
+    pub fn arguments(&self) -> &str {
+        self.arguments.as_ref().map_or("{}", |json| str::from_utf8(json).expect("it was parsed"))
+    }
+}

@@ -1,0 +1,86 @@
+//! The node's HTTP API.
+
+mod body;
+mod caller;
+mod control;
+mod detach;
+mod info;
+mod mcp;
+mod reply;
+
+use std::sync::Arc;
+
+use aioum_chain::Chain;
+use aioum_core::{
+    Deployments,
+    wire::{Reason, Refused},
+};
+use axum::{
+    Router,
+    extract::State,
+    routing::{get, post},
+};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Registered, catalog::Catalog, register::AGENT_FILE, sessions::Till};
+
+/// What the handlers share.
+#[derive(Debug)]
+pub(crate) struct App {
+    pub registered: Registered,
+    pub till: Arc<Till>,
+    /// Ends the calls whose callers have hung up.
+    pub halt: CancellationToken,
+    deployments: Deployments,
+    catalog: Catalog,
+    behind_tls: bool,
+    /// The bytes that request bodies may still take.
+    body_room: Arc<Semaphore>,
+}
+
+type Shared = State<Arc<App>>;
+
+impl App {
+    pub fn new(
+        chain: &Chain,
+        registered: Registered,
+        catalog: Catalog,
+        till: Arc<Till>,
+        behind_tls: bool,
+    ) -> Self {
+        let (halt, deployments) = (CancellationToken::new(), chain.deployments().clone());
+        let body_room = body::room(till.limits.max_body_bytes);
+        Self { registered, till, halt, deployments, catalog, behind_tls, body_room }
+    }
+
+    /// Fails if the node could not stand by what it tells a buyer.
+    fn check_health(&self) -> Result<(), Error> {
+        self.till.book.journal.check()?;
+        if self.till.book.view.is_fresh() { Ok(()) } else { Err(Error::ChainUnseen) }
+    }
+}
+
+pub(crate) fn public(app: Arc<App>) -> Router {
+    let not_found = async |State(app): Shared| {
+        app.refuse(Refused::new(Reason::UnknownMethod, "the node has nothing at this path"))
+    };
+    Router::new()
+        .route("/mcp", post(mcp::serve))
+        .route("/cancel", post(control::cancel))
+        .route("/settle", post(control::settle))
+        .route("/hello", get(info::hello))
+        .route("/health", get(info::health))
+        .route("/services", get(info::services))
+        .route("/descriptors/{number}", get(info::descriptor))
+        .route(AGENT_FILE, get(info::agent_file))
+        .route("/metrics", get(info::local_metrics))
+        .fallback(not_found)
+        .with_state(app)
+}
+
+/// For a port that only the operator's own systems can reach.
+pub(crate) fn monitor(app: Arc<App>) -> Router {
+    let routes = Router::new().route("/health", get(info::health));
+    routes.route("/metrics", get(info::metrics)).with_state(app)
+}

@@ -1,0 +1,238 @@
+//! Brings the chain's events into the book. Nothing else there reads a session from the chain.
+//!
+//! Events say which sessions changed, and each is then read whole, so their order does not matter.
+//! New blocks are taken at once, and once more when they are final.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use aioum_chain::{
+    At, Block, Chain, Log, SessionEvent, SolEvent, contracts::PaymentManager as Manager,
+};
+use aioum_core::{Address, B256, ServiceId, SessionId, U256};
+use futures_util::future::try_join_all;
+use tokio::time::{self, Instant};
+
+use super::{Book, book::News};
+use crate::{
+    Error,
+    store::{Selection, Write},
+};
+
+/// Blocks that are asked for again, since a provider's logs can lag behind its head.
+const OVERLAP: u64 = 8;
+/// The blocks between two saves of the cursor, when catching up.
+const STRIDE: u64 = 10_000;
+const READS_AT_ONCE: usize = 16;
+
+#[derive(Debug)]
+pub(crate) struct Follower {
+    chain: Chain,
+    book: Arc<Book>,
+    operator: Address,
+    services: Vec<ServiceId>,
+    /// The seconds for which a session is kept after its close is final.
+    keep_for: u64,
+    /// The last final block that has been taken in.
+    cursor: u64,
+    /// The last block that has been taken in.
+    tip: Option<Block>,
+    /// The events after the cursor that have been taken in, with their heights.
+    seen: HashMap<(B256, u64), u64>,
+}
+
+impl Follower {
+    /// Takes in all that has happened since `cursor`.
+    pub async fn catch_up(
+        chain: Chain,
+        book: Arc<Book>,
+        operator: Address,
+        services: Vec<ServiceId>,
+        keep_for: u64,
+        cursor: Option<u64>,
+    ) -> Result<Self, Error> {
+        let cursor = match cursor {
+            Some(cursor) => cursor,
+            None => first_cursor(&chain, operator).await?,
+        };
+        let (tip, seen) = (None, HashMap::new());
+        let mut follower = Self { chain, book, operator, services, keep_for, cursor, tip, seen };
+        follower.read_doubtful(follower.chain.head().await?.number).await?;
+        follower.take_final_blocks().await?;
+        follower.pass().await?;
+        Ok(follower)
+    }
+
+    pub async fn run(mut self) {
+        let (book, interval) = (self.book.clone(), self.chain.poll_interval());
+        let (mut next_final, mut next_request) = (Instant::now(), Instant::now());
+        let mut failing = false;
+        while book.journal.check().is_ok() {
+            if time::timeout(interval, book.view.requested.notified()).await.is_ok() {
+                // However many ask, the provider gets few requests.
+                if Instant::now() < next_request {
+                    time::sleep_until(next_request).await;
+                }
+                next_request = Instant::now() + interval / 10;
+            }
+            let mut outcome = self.pass().await;
+            if outcome.is_ok() && Instant::now() >= next_final {
+                outcome = self.take_final_blocks().await;
+                next_final = Instant::now() + (interval * 10).max(Duration::from_secs(1));
+            }
+            match (&outcome, failing) {
+                (Err(error), false) => tracing::warn!(%error, "cannot follow the chain"),
+                (Ok(()), true) => tracing::info!("following the chain again"),
+                _ => {}
+            }
+            failing = outcome.is_err();
+        }
+    }
+
+    async fn pass(&mut self) -> Result<(), Error> {
+        let (mut pass, wanted) = self.book.view.begin_pass();
+        let outcome = async {
+            let head = self.take_new_blocks().await?;
+            let wanted = wanted.into_iter().map(|id| (id, None)).collect();
+            (pass.foreign, pass.head) = (self.read(wanted, head).await?, Some(head));
+            Ok(())
+        };
+        let outcome = outcome.await;
+        self.book.view.end_pass(pass);
+        outcome
+    }
+
+    async fn take_new_blocks(&mut self) -> Result<u64, Error> {
+        let head = self.chain.head().await?;
+        if !self.chain.network().is_devnet() {
+            self.book.view.check_age(&head)?;
+        }
+        let extended = match self.tip {
+            // One of a provider's servers may be behind another. That is no reorg.
+            Some(tip) if head.hash == tip.hash || head.number < tip.number => return Ok(tip.number),
+            Some(tip) if head.parent_hash == tip.hash => Some(tip),
+            Some(tip) => self.chain.block(tip.number).await?.filter(|block| block.hash == tip.hash),
+            None => None,
+        };
+        self.book.view.set_time(&head);
+        let mut from = self.cursor + 1;
+        match extended {
+            Some(tip) => from = from.max(tip.number.saturating_sub(OVERLAP)),
+            None => {
+                self.read_doubtful(head.number).await?;
+                self.seen.clear();
+            }
+        }
+        self.take(&self.chain.session_events(from..=head.number).await?, head.number).await?;
+        self.tip = Some(head);
+        Ok(head.number)
+    }
+
+    async fn take_final_blocks(&mut self) -> Result<(), Error> {
+        let last = self.chain.final_block().await?.number;
+        while self.cursor < last {
+            let end = last.min(self.cursor + STRIDE);
+            let events = self.chain.session_events(self.cursor + 1..=end).await?;
+            // This also finds a reorg that came before these blocks were final.
+            let head = match self.tip {
+                Some(_) => self.take_new_blocks().await?,
+                None => self.chain.head().await?.number,
+            };
+            if head < end {
+                break;
+            }
+            self.take(&events, head).await?;
+            for SessionEvent { session_id, log } in events.iter().filter(|e| closes(&e.log)) {
+                self.book.retire(*session_id, log.tx_hash, self.keep_for).await?;
+            }
+            self.book.journal.append(|_| Write::Cursor(end));
+            self.seen.retain(|_, block| *block > end);
+            self.cursor = end;
+        }
+        Ok(())
+    }
+
+    /// Reads the sessions of this node's that events not yet seen have changed.
+    async fn take(&mut self, events: &[SessionEvent], head: u64) -> Result<(), Error> {
+        let place = |log: &Log| (log.block_hash, log.log_index);
+        let new: Vec<_> =
+            events.iter().filter(|e| !self.seen.contains_key(&place(&e.log))).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let known = Selection::Among(new.iter().map(|event| event.session_id).collect());
+        let mut changed: BTreeMap<_, _> =
+            self.book.journal.select(known).await?.into_iter().map(|id| (id, None)).collect();
+        for SessionEvent { session_id, log } in &new {
+            let opened = log.decode::<Manager::SessionOpened>();
+            if opened.is_some_and(|event| self.sells(event.operator, event.serviceId)) {
+                changed.insert(*session_id, None);
+            } else if let Some(closed_by) = changed.get_mut(session_id).filter(|_| closes(log)) {
+                *closed_by = Some(log.tx_hash);
+            }
+        }
+        self.read(changed.into_iter().collect(), head).await?;
+        self.seen.extend(new.iter().map(|event| (place(&event.log), event.log.block_number)));
+        Ok(())
+    }
+
+    /// Reads sessions, each given with the transaction that closed it. Gives the foreign ones.
+    async fn read(
+        &self,
+        sessions: Vec<(SessionId, Option<B256>)>,
+        block: u64,
+    ) -> Result<Vec<SessionId>, Error> {
+        let mut foreign = Vec::new();
+        for (number, chunk) in sessions.chunks(READS_AT_ONCE).enumerate() {
+            // Naming the block keeps a lagging server from answering, but old states are pruned.
+            let late = number >= 64;
+            let block = if late { self.chain.head().await?.number.max(block) } else { block };
+            let reads = chunk.iter().map(|(id, _)| self.chain.session(*id, At::Block(block)));
+            for (&(id, closed_by), session) in chunk.iter().zip(try_join_all(reads).await?) {
+                let known = self.book.find(id).await?.is_some();
+                match session.filter(|_| !known) {
+                    Some(new) if !self.sells(new.operator, U256::from(new.service_id)) => {
+                        foreign.push(id);
+                    }
+                    // It has been deleted, and its calls with it.
+                    Some(new) if new.status.is_closed() && closed_by.is_none() => {}
+                    _ => self.book.observe(id, News { session, block, closed_by }).await?,
+                }
+            }
+            if late {
+                self.book.journal.flush_all().await?;
+            }
+        }
+        Ok(foreign)
+    }
+
+    fn sells(&self, operator: Address, service: U256) -> bool {
+        operator == self.operator && self.services.contains(&service.saturating_to())
+    }
+
+    /// Reads again whatever rests on blocks that were not final, since those may have been undone.
+    async fn read_doubtful(&self, head: u64) -> Result<(), Error> {
+        let doubtful = self.book.journal.select(Selection::ReadAfter(self.cursor)).await?;
+        self.read(doubtful.into_iter().map(|id| (id, None)).collect(), head).await.map(drop)
+    }
+}
+
+/// A new store skips the chain's history, unless the operator has sessions open.
+async fn first_cursor(chain: &Chain, operator: Address) -> Result<u64, Error> {
+    let (deployments, last) = (chain.deployments(), chain.final_block().await?.number);
+    let open = Manager::activeSessionCountCall { operator };
+    let open = chain.call(deployments.payment_manager, open).await?;
+    Ok(if open.is_zero() { last } else { deployments.deploy_block })
+}
+
+fn closes(log: &Log) -> bool {
+    let closing = [
+        Manager::SessionSettled::SIGNATURE_HASH,
+        Manager::SessionReclaimed::SIGNATURE_HASH,
+        Manager::SessionRefunded::SIGNATURE_HASH,
+    ];
+    log.topics.first().is_some_and(|topic| closing.contains(topic))
+}

@@ -1,0 +1,22 @@
+//! Payment by session: the host of the core's ledgers.
+//!
+//! The [`Till`] takes each call's payment, the [`Follower`] brings in what the chain shows, and the
+//! [`Collector`] takes the money. They meet in the [`Book`], whose changes go through the
+//! [`Journal`] to the store.
+
+mod account;
+mod book;
+mod collector;
+mod follower;
+mod journal;
+mod till;
+mod view;
+
+pub(crate) use self::{
+    book::Book,
+    collector::Collector,
+    follower::Follower,
+    journal::Journal,
+    till::{Ended, Order, Start, Till},
+    view::ChainView,
+};

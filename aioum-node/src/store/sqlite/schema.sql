@@ -1,0 +1,43 @@
+CREATE TABLE sessions (
+    id BLOB NOT NULL UNIQUE,
+    wake_at INTEGER NOT NULL,
+    owed INTEGER NOT NULL,
+    block INTEGER NOT NULL,
+    first_seen INTEGER NOT NULL,
+    sighting TEXT NOT NULL
+) STRICT;
+CREATE INDEX sessions_due ON sessions (wake_at);
+CREATE INDEX sessions_owed ON sessions (owed) WHERE owed;
+CREATE INDEX sessions_block ON sessions (block);
+
+-- Each session's ledger is a log, so a commit touches one page of it however many calls it holds.
+-- A row with no call is Closing, and one with no outcome is Admitted.
+CREATE TABLE records (
+    session BLOB NOT NULL,
+    number INTEGER NOT NULL,
+    call BLOB,
+    request_hash BLOB,
+    time INTEGER,
+    amount BLOB,
+    signature BLOB,
+    outcome INTEGER,
+    response_hash BLOB,
+    response INTEGER,
+    PRIMARY KEY (session, number)
+) STRICT, WITHOUT ROWID;
+
+-- A queue: keys rise, and the lowest are deleted first.
+CREATE TABLE responses (key INTEGER PRIMARY KEY, stored_at INTEGER NOT NULL, body BLOB NOT NULL) STRICT;
+
+-- The totals of the sessions that have been deleted.
+CREATE TABLE earnings (
+    service INTEGER NOT NULL,
+    asset BLOB NOT NULL,
+    totals TEXT NOT NULL,
+    PRIMARY KEY (service, asset)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE node_keys (secret BLOB PRIMARY KEY, retired_at INTEGER) STRICT, WITHOUT ROWID;
+
+CREATE TABLE progress (final_block INTEGER) STRICT;
+INSERT INTO progress VALUES (NULL)

@@ -1,0 +1,1 @@
+//! The node, on a real chain.
