@@ -3,6 +3,7 @@
 mod canonical;
 mod challenge;
 pub mod header;
+pub mod http;
 mod offer;
 mod reply;
 mod request;
