@@ -10,7 +10,6 @@ mod testnet;
 
 use std::{
     fmt::Display,
-    io::{self, Write},
     time::{Duration, Instant},
 };
 
@@ -46,7 +45,6 @@ pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
 
 /// Says why a test cannot run here, and gives the `None` that ends it.
 pub fn skip<T>(why: impl Display) -> Option<T> {
-    // `eprintln!` would be captured, and shown only for a test that fails.
-    writeln!(io::stderr(), "SKIPPED: {why}").unwrap();
+    eprintln!("SKIPPED: {why}");
     None
 }

@@ -13,7 +13,7 @@ use aioum_core::{
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::FaultProxy;
+use super::{FaultProxy, skip};
 use crate::{Devnet, DevnetConfig, DevnetError};
 
 /// One USDC or USDT, in units.
@@ -47,11 +47,10 @@ impl TestNet {
         let devnet =
             Devnet::start(DevnetConfig { port: 0, ..DevnetConfig::new(home.path()) }).await;
         if let Err(missing @ (DevnetError::AnvilNotThere(_) | DevnetError::NoAnvil)) = &devnet {
-            eprintln!("SKIPPED: {missing}");
-            return None;
+            return skip(missing);
         }
         let devnet = devnet.unwrap();
-        devnet.publish(None, None).unwrap();
+        devnet.publish(Default::default()).unwrap();
         Some(Self { devnet, home })
     }
 
