@@ -43,7 +43,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result {
-    logging::start(cli.verbose + u8::from(cli.command.is_service()), cli.json)?;
+    logging::start(cli.verbose.saturating_add(cli.command.is_service().into()), cli.json)?;
     let context = Context::new(cli.network, Output::new(cli.json));
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(cli.command.run(&context));

@@ -1,23 +1,32 @@
 //! One module for each command, with its `Args` and its `run`.
 
 mod call;
+mod demo;
 mod devnet;
 mod facilitator;
+mod index;
 mod roles;
+mod search;
 mod sessions;
 
 use crate::{Context, Result};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Run a local chain with the contracts, a demo node and a facilitator
+    /// Run a local chain with the contracts, a demo node, a facilitator and an indexer
     Devnet(devnet::Args),
+    /// Pay for three calls on a local chain, and show where the money went
+    Demo(demo::Args),
+    /// Find tools and services that are for sale
+    Search(search::Args),
     /// Pay for one call of a tool
     Call(call::Args),
     /// Show where each deposit is, and bring back what dead agents left
     Sessions(sessions::Args),
     /// Pay the gas for deposits that others have signed
     Facilitator(facilitator::Args),
+    /// Index the marketplace, and serve its search API and explorer page
+    Index(index::Args),
     /// Stake or delegate ZAI, and claim rewards
     Stake(roles::stake::Args),
     /// List, price and delist services
@@ -38,9 +47,12 @@ impl Command {
     pub async fn run(self, cx: &Context) -> Result {
         match self {
             Self::Devnet(args) => devnet::run(args, cx).await,
+            Self::Demo(args) => demo::run(args, cx).await,
+            Self::Search(args) => search::run(args, cx).await,
             Self::Call(args) => call::run(args, cx).await,
             Self::Sessions(args) => sessions::run(args, cx).await,
             Self::Facilitator(args) => facilitator::run(args, cx).await,
+            Self::Index(args) => index::run(args, cx).await,
             Self::Stake(args) => roles::stake::run(args, cx).await,
             Self::Service(args) => roles::service::run(args, cx).await,
             Self::Dispute(args) => roles::dispute::run(args, cx).await,
@@ -55,7 +67,7 @@ impl Command {
     pub fn is_service(&self) -> bool {
         match self {
             Self::Devnet(args) => args.is_service(),
-            other => matches!(other, Self::Facilitator(_)),
+            other => matches!(other, Self::Facilitator(_) | Self::Index(_)),
         }
     }
 }

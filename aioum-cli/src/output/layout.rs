@@ -52,8 +52,10 @@ impl Node {
             Self::Plain(value) => value.to_string(),
             Self::List(items) if items.is_empty() => "none".into(),
             Self::List(items) => {
-                items.iter().map(Self::cell).collect::<Option<Vec<_>>>()?.join(", ")
+                let cells = items.iter().map(Self::cell).collect::<Option<Vec<_>>>()?;
+                Some(cells.join(", ")).filter(|line| line.len() <= WIDEST_TABLE / 2)?
             }
+
             Self::Record(_) => return None,
         })
     }
@@ -61,6 +63,9 @@ impl Node {
     fn lines(&self) -> Vec<String> {
         match (self.cell(), self) {
             (None, Self::Record(record)) => record.lines(),
+            (None, Self::List(items)) if matches!(items[..], [Self::Plain(_), ..]) => {
+                items.iter().flat_map(Self::lines).collect()
+            }
             (None, Self::List(items)) => table(items).unwrap_or_else(|| {
                 items.iter().map(Self::lines).collect::<Vec<_>>().join(&String::new())
             }),

@@ -10,7 +10,7 @@ use aioum_chain::{Url, http};
 use aioum_devnet::{testing::until, testnet};
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncBufReadExt, BufReader},
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
     process::Command,
 };
 
@@ -19,7 +19,7 @@ use crate::{
     scene::address,
 };
 
-const URLS: [&str; 2] = ["rpcUrl", "facilitatorUrl"];
+const URLS: [&str; 4] = ["rpcUrl", "nodeUrl", "facilitatorUrl", "indexUrl"];
 
 fn port(status: &Value, name: &str) -> u16 {
     Url::parse(status[name].as_str().unwrap()).unwrap().port().unwrap()
@@ -120,6 +120,28 @@ async fn a_failed_up_says_what_to_do_and_leaves_nothing() {
 }
 
 #[tokio::test]
+async fn an_interrupted_up_takes_what_it_started_with_it() {
+    let Some(home) = home_with_anvil() else { return };
+    let (forge, pipe) = (home.path().join("forge"), home.path().join("pipe"));
+    // Written by a shell, since a file that this process has had open may not be executable yet.
+    let make = r#"mkfifo pipe; printf '#!/bin/sh\nexec sleep 600 >"%s/pipe"' "$PWD" >forge; chmod +x forge
+        mkdir -p contracts/script; touch contracts/script/Deploy.s.sol"#;
+    assert!(
+        Command::new("sh").args(["-c", make]).current_dir(&home).status().await.unwrap().success()
+    );
+
+    let up = format!("devnet up --free-ports --contracts contracts --forge '{}'", forge.display());
+    let mut up = Aioum::at(home.path()).command(&up).current_dir(&home).spawn().unwrap();
+    // The pipe opens when forge has started, and ends when forge does.
+    let mut pipe = tokio::fs::File::open(pipe).await.unwrap();
+    up.kill().await.unwrap();
+    let reading = tokio::spawn(async move { pipe.read(&mut [0]).await });
+    until("forge has ended", async || reading.is_finished()).await;
+    until("it has ended", async || has_ended(home.path())).await;
+    assert_eq!(files(home.path()), [""; 0]);
+}
+
+#[tokio::test]
 async fn a_devnet_in_the_foreground_ends_with_a_signal_or_with_its_home() {
     let Some(home) = home_with_anvil() else { return };
     let aioum = Aioum::at(home.path());
@@ -135,6 +157,30 @@ async fn a_devnet_in_the_foreground_ends_with_a_signal_or_with_its_home() {
         assert!(devnet.wait().await.unwrap().success());
         assert!(!home.path().join("devnet/deployments.json").exists());
     }
+}
+
+#[tokio::test]
+async fn the_demo_shows_the_money_flow_with_or_without_a_running_devnet() {
+    let Some(home) = home_with_anvil() else { return };
+    let aioum = Aioum::at(home.path());
+    let alone = aioum.text("demo").await;
+    assert!(alone.contains("refund    7 USDC") && alone.contains("1000002.55 USDC"), "{alone}");
+    assert!(!home.path().join("devnet").exists());
+
+    aioum.text("devnet up --free-ports").await;
+    for treasury in ["1000000.15 USDC", "1000000.3 USDC"] {
+        let story = aioum.json("demo").await;
+        let flow = ["deposit", "refund", "treasury", "stakers", "operator"].map(|to| &story[to]);
+        assert_eq!(flow, ["10 USDC", "7 USDC", "0.15 USDC", "0.3 USDC", "2.55 USDC"]);
+        assert_eq!(
+            story["calls"][0],
+            json!({"text": "pay per call", "result": "3", "price": "1 USDC"})
+        );
+        assert_eq!(story["balances"][3]["after"], treasury);
+    }
+    assert_eq!(aioum.json("service assets 1").await, json!(["1 USDC"]));
+    assert_eq!(aioum.json("service assets 2").await, json!(["1 USDT", "0.001 ETH"]));
+    aioum.text("devnet down").await;
 }
 
 #[tokio::test]

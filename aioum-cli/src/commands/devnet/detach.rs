@@ -3,7 +3,7 @@
 use std::{
     env,
     io::{self, BufRead, BufReader, Read, Write},
-    process::{Command, Stdio},
+    process::{self, Command, Stdio},
 };
 
 use aioum_chain::unblock;
@@ -54,6 +54,9 @@ pub async fn serve_for_parent(settings: &Settings, folder: &Folder) -> Result {
     let outcome = serve(settings, folder, abandoned, ready).await;
     if let Err(failure) = &outcome {
         _ = writeln!(io::stdout(), "{}", failure.message.replace('\n', " "));
+        // A forge that is still compiling is in the group that this process leads.
+        let end_group = format!("kill -TERM -{}", process::id());
+        _ = Command::new("/bin/sh").args(["-c", &end_group]).output();
     }
     outcome.map(drop)
 }

@@ -4,7 +4,11 @@ mod detach;
 mod folder;
 mod stack;
 
-use std::{path::PathBuf, process, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    process,
+    time::Duration,
+};
 
 use aioum_chain::Url;
 use aioum_core::Deployments;
@@ -58,6 +62,7 @@ struct Status {
     rpc_url: Option<String>,
     node_url: Option<String>,
     facilitator_url: Option<String>,
+    index_url: Option<String>,
     deployments: Option<PathBuf>,
     log: Option<PathBuf>,
     pid: Option<u32>,
@@ -94,12 +99,24 @@ pub async fn run(args: Args, cx: &Context) -> Result {
     }
 }
 
+/// The deployments of the devnet that `up` started in a home, if it is running.
+pub fn running(home: &Path) -> Result<Option<Box<Deployments>>> {
+    Ok(match Folder::new(home.into())?.state()? {
+        State::Up { deployments, .. } => Some(deployments),
+        State::Changing | State::Down => None,
+    })
+}
+
 async fn up(settings: &Settings, folder: &Folder) -> Result<Status> {
     loop {
         match folder.state()? {
             State::Up { deployments, pid } => {
-                let urls =
-                    [&deployments.rpc_url, &deployments.node_url, &deployments.facilitator_url];
+                let urls = [
+                    &deployments.rpc_url,
+                    &deployments.node_url,
+                    &deployments.facilitator_url,
+                    &deployments.index_url,
+                ];
                 let ports = urls.map(|url| Url::parse(url.as_ref()?).ok()?.port_or_known_default());
                 let mut asked = settings.chosen_ports().into_iter().zip(ports);
                 if asked.any(|(asked, port)| asked.is_some() && asked != port) {
@@ -182,6 +199,7 @@ impl Status {
             rpc_url: deployments.rpc_url.clone(),
             node_url: deployments.node_url.clone(),
             facilitator_url: deployments.facilitator_url.clone(),
+            index_url: deployments.index_url.clone(),
             deployments: Some(folder.deployments_path()),
             log: Some(folder.log_path()),
             pid: Some(pid),

@@ -9,15 +9,21 @@ use std::{
 
 use aioum_chain::{create_private_dir, keys};
 use aioum_core::Deployments;
-use aioum_devnet::{DEFAULT_PORT, Deploy, Devnet, DevnetConfig};
+use aioum_devnet::{DEFAULT_PORT, Deploy, Devnet, DevnetConfig, ServiceUrls};
+use aioum_index::{INDEX_PORT, Index, IndexConfig, Location};
+use aioum_node::{NODE_PORT, Node, demo};
 use aioum_relay::{FACILITATOR_PORT, Facilitator, FacilitatorConfig};
 use aioum_serve::{BindError, bind, loopback};
 
 use crate::{Failure, Kind, Result};
 
 /// Each port's option and its usual number.
-const PORTS: [(&str, u16); 3] =
-    [("--port", DEFAULT_PORT), ("--node-port", 8546), ("--facilitator-port", FACILITATOR_PORT)];
+const PORTS: [(&str, u16); 4] = [
+    ("--port", DEFAULT_PORT),
+    ("--node-port", NODE_PORT),
+    ("--facilitator-port", FACILITATOR_PORT),
+    ("--index-port", INDEX_PORT),
+];
 
 #[derive(Debug, Default, clap::Args)]
 pub struct Settings {
@@ -30,20 +36,27 @@ pub struct Settings {
     /// The facilitator's port [default: 8547]
     #[arg(long, value_name = "PORT")]
     facilitator_port: Option<u16>,
+    /// The indexer's port [default: 8549]
+    #[arg(long, value_name = "PORT")]
+    index_port: Option<u16>,
     /// Take any free port in place of each default
     #[arg(long)]
-    pub free_ports: bool,
+    free_ports: bool,
     /// Deploy by running this Foundry project's script, and not from its recording
     #[arg(long, value_name = "FOLDER")]
-    pub contracts: Option<PathBuf>,
+    contracts: Option<PathBuf>,
     /// The forge that runs it [default: forge on PATH]
     #[arg(long, value_name = "PROGRAM", requires = "contracts")]
-    pub forge: Option<PathBuf>,
+    forge: Option<PathBuf>,
 }
 
 impl Settings {
+    pub fn on_free_ports() -> Self {
+        Self { free_ports: true, ..Self::default() }
+    }
+
     /// The ports that were asked for by number, in the order of [`PORTS`].
-    pub fn chosen_ports(&self) -> [Option<u16>; 3] {
+    pub fn chosen_ports(&self) -> [Option<u16>; 4] {
         self.given_ports().map(|port| port.filter(|port| *port != 0))
     }
 
@@ -56,11 +69,11 @@ impl Settings {
         options.filter_map(|(option, value)| Some([option.into(), value?])).flatten().collect()
     }
 
-    fn given_ports(&self) -> [Option<u16>; 3] {
-        [self.port, self.node_port, self.facilitator_port]
+    fn given_ports(&self) -> [Option<u16>; 4] {
+        [self.port, self.node_port, self.facilitator_port, self.index_port]
     }
 
-    fn ports(&self) -> [(&'static str, u16); 3] {
+    fn ports(&self) -> [(&'static str, u16); 4] {
         std::array::from_fn(|index| {
             let (option, usual) = PORTS[index];
             (option, self.given_ports()[index].unwrap_or(if self.free_ports { 0 } else { usual }))
@@ -92,7 +105,9 @@ impl Settings {
 /// The chain and its services. Dropping it ends them all, the chain last.
 #[derive(Debug)]
 pub struct Stack {
+    _node: Node,
     _facilitator: Facilitator,
+    _index: Index,
     devnet: Devnet,
     deployments: Deployments,
 }
@@ -101,7 +116,8 @@ impl Stack {
     /// Returns when all is ready. Only then does the deployments file appear in `home`.
     pub async fn start(settings: &Settings, home: &Path, state_dir: PathBuf) -> Result<Self> {
         settings.check_ports().await?;
-        let [port, _node_port, facilitator_port] = settings.ports().map(|(_, port)| port);
+        let [port, node_port, facilitator_port, index_port] =
+            settings.ports().map(|(_, port)| port);
         let config = DevnetConfig { port, deploy: settings.deploy(), ..DevnetConfig::new(home) };
         let devnet = Devnet::start(config).await?;
         create_private_dir(&state_dir)?;
@@ -111,9 +127,26 @@ impl Stack {
         let config = FacilitatorConfig { listen: loopback(facilitator_port), ..config };
         let facilitator = Facilitator::start(config).await?;
 
-        devnet.publish(Some(&facilitator.url()), None)?;
+        let node =
+            Node::builder(chain.clone(), keys::devnet(keys::OPERATOR)?, state_dir.join("node"))
+                .service(demo::service())
+                .service(demo::other_assets())
+                .listener(bind(loopback(node_port)).await?);
+        let node = node.start().await?;
+
+        // After the node, so that its tools can be found as soon as this returns.
+        let store = Location::Sqlite(state_dir.join("index.sqlite"));
+        let config = IndexConfig::new(chain.clone(), store);
+        let index = Index::start(IndexConfig { listen: loopback(index_port), ..config }).await?;
+        index.crawled().await;
+
+        devnet.publish(ServiceUrls {
+            facilitator: Some(facilitator.url()),
+            node: Some(node.url()),
+            index: Some(index.url()),
+        })?;
         let deployments = Deployments::from_json(&fs::read_to_string(devnet.deployments_path())?)?;
-        Ok(Self { _facilitator: facilitator, devnet, deployments })
+        Ok(Self { _node: node, _facilitator: facilitator, _index: index, devnet, deployments })
     }
 
     /// The contracts' addresses and the services' URLs.
