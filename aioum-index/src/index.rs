@@ -7,7 +7,13 @@ use aioum_serve::{Server, bind, loopback};
 use aioum_sql::Location;
 use tokio::task::JoinSet;
 
-use crate::{Error, api, crawl::Crawler, follow::Follower, market::Shared, store};
+use crate::{
+    Error, api,
+    crawl::Crawler,
+    follow::Follower,
+    market::{Market, Shared},
+    store,
+};
 
 /// The port that the indexer takes by default.
 pub const INDEX_PORT: u16 = 8549;
@@ -81,6 +87,15 @@ impl Index {
     /// Waits until it has read that block and answers searches.
     pub async fn reached(&self, block: u64) {
         self.market.wait_for(|market| market.block() >= block && !market.catching_up).await;
+    }
+
+    /// Waits until each listed node has been visited, whatever came of it.
+    pub async fn crawled(&self) {
+        let crawled = |market: &Market| {
+            let mut sellers = market.services.keys().filter_map(|id| market.seller(*id));
+            !market.catching_up && sellers.all(|seller| market.node_of(seller.operator).is_some())
+        };
+        self.market.wait_for(crawled).await;
     }
 
     /// Stops, once the requests under way have their answers.

@@ -14,7 +14,8 @@ pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         "image/svg+xml": "icon.svg";
         "text/css; charset=utf-8": "style.css";
         "text/javascript; charset=utf-8": "app.js", "api.js", "dom.js", "format.js", "parts.js",
-            "charts.js", "market.js", "operator.js", "session.js", "lists.js";
+            "charts.js", "market.js", "operator.js", "session.js", "lists.js",
+            "snippet.js";
     };
     files.into_iter().chain([page]).fold(Router::new(), |routes, (path, kind, content)| {
         routes.route(path, get(async move || ([(CONTENT_TYPE, kind)], content)))

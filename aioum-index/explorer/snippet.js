@@ -1,0 +1,60 @@
+// Code that calls a listing. Each of a stranger's words is quoted for the language that it lands in.
+
+import { chain } from "./api.js";
+import { h } from "./dom.js";
+
+const PLACEHOLDERS = new Map([["integer", 1], ["number", 1], ["boolean", true], ["array", []], ["object", {}]]);
+
+/** JSON in plain ASCII, so that nothing in it is invisible or acts on a terminal. */
+const json = (/** @type {unknown} */ value) =>
+  JSON.stringify(value).replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+/** @type {(text: string) => string} */
+const pythonText = (text) =>
+  `"${text.replace(/[^ !#-[\]-~]/gu, (letter) => {
+    const code = letter.codePointAt(0).toString(16).padStart(8, "0");
+    return `"\\`.includes(letter) ? `\\${letter}` : `\\U${code}`;
+  })}"`;
+
+/** @type {(value: unknown) => string} */
+const pythonValue = (value) => (value === true ? "True" : json(value));
+
+/** A backslash stands outside the quotes, since fish reads one inside them. @type {(text: string) => string} */
+const shellWord = (text) => (/^[\w./:-]+$/.test(text) ? text : `'${text.replace(/['\\]/g, "'\\$&'")}'`);
+
+/** A placeholder for each required argument. @type {(schema: any) => [string, unknown][]} */
+function example(schema) {
+  const names = Array.isArray(schema?.required) ? schema.required.filter((name) => typeof name === "string") : [];
+  return names.map((name) => [name, PLACEHOLDERS.get(schema.properties?.[name]?.type) ?? "..."]);
+}
+
+/** @returns {Record<string, string>} The code in each language. Its budget is the price of one call. */
+function code({ endpoint, tool, inputSchema, prices: [price] }) {
+  const [url, values] = [new URL(endpoint).href.replace(/\/$/, ""), example(inputSchema)];
+  const network = chain.network.startsWith("chain ") ? "deployments.json" : chain.network;
+  const dict = values.map(([name, value]) => `${pythonText(name)}: ${pythonValue(value)}`).join(", ");
+  const call = tool
+    ? `agent.call(${pythonText(url)}, ${pythonText(tool)}, {${dict}})`
+    : `agent.request("GET", ${pythonText(`${url}/...`)})`;
+  const Python = `import aioum\n\nwith aioum.Agent(network="${network}", budget="${price}") as agent:\n    print(${call}.text)`;
+  if (!tool) return { Python };
+  const words = ["--network", network, "--budget", price, "--", url, tool, json(Object.fromEntries(values))];
+  return { Python, Shell: `aioum call ${words.map(shellWord).join(" ")}` };
+}
+
+/** @type {(listing: any) => HTMLElement[]} */
+export function snippets(listing) {
+  if (listing.prices.length === 0 || !URL.canParse(listing.endpoint)) return [];
+  return Object.entries(code(listing)).map(([language, text]) => {
+    const block = h("pre", {}, h("code", {}, text));
+    async function onclick() {
+      // A page that is served without TLS has no clipboard.
+      const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+      if (!copied) getSelection().selectAllChildren(block);
+      button.textContent = copied ? "Copied" : "Selected";
+      setTimeout(() => (button.textContent = `Copy ${language}`), 2000);
+    }
+    const button = h("button", { onclick, "aria-live": "polite" }, `Copy ${language}`);
+    return h("div", { class: "snippet" }, button, block);
+  });
+}

@@ -1,0 +1,116 @@
+use aioum_chain::{
+    contracts::{PaymentManager, ReputationRegistry::scoreOfCall},
+    keys,
+};
+use aioum_core::{SessionId, TopUp, funding::Deposit};
+use aioum_devnet::{
+    on_both_stores,
+    testing::{USDC, key},
+};
+use serde_json::{Value, json};
+
+use crate::scene::{DAY, Indexer, answerDisputeCall, resolveStaleCall, scene};
+
+on_both_stores! {
+    every_end_of_a_session_agrees_with_the_chain,
+}
+
+async fn story(index: &Indexer, id: SessionId) -> (Value, Vec<String>) {
+    let story = index.get(&format!("/sessions/{id}")).await;
+    let steps = story["steps"]["items"].as_array().unwrap().iter().rev();
+    let steps = steps.map(|step| step["event"].as_str().unwrap().to_owned()).collect();
+    (story, steps)
+}
+
+fn column(page: &Value, name: &str) -> Vec<Value> {
+    page["items"].as_array().unwrap().iter().map(|item| item[name].clone()).collect()
+}
+
+async fn every_end_of_a_session_agrees_with_the_chain(store: &str) {
+    let scene = scene!();
+    let (chain, deployed) = (scene.chain(), scene.deployments());
+    let index = scene.index(store).await;
+    let seller = scene.seller(1, "mcp:a", json!([])).await;
+    scene.stake(5, 30_000).await;
+    scene.advance_time(5).await.unwrap();
+    let held_before = scene.balance(deployed.usdc, seller.address).await;
+
+    let terms = scene.terms(seller.service, deployed.usdc, 6 * USDC).await;
+    let settled = scene.open(&terms).await;
+    let manager = deployed.payment_manager;
+    scene.send(keys::CLIENT, aioum_chain::Call::approve(deployed.usdc, manager, 4 * USDC)).await;
+    let top_up = TopUp { session_id: settled, deposited: 6 * USDC, amount: 4 * USDC };
+    scene.send(keys::CLIENT, chain.deposit_call(&Deposit::TopUp(terms, top_up))).await;
+    scene.redeem(&seller, settled, USDC, false).await;
+    index.synced().await;
+    scene.redeem(&seller, settled, 3 * USDC, true).await;
+    scene.rate(settled, 90).await;
+
+    let [reclaimed, refunded, reopened] = [
+        scene.deposit(&seller, 2 * USDC).await,
+        scene.deposit(&seller, 7 * USDC).await,
+        scene.deposit(&seller, 8 * USDC).await,
+    ];
+    let (upheld, stale) = (scene.dispute(refunded).await, scene.dispute(reopened).await);
+    assert_eq!(story(index.synced().await, refunded).await.0["session"]["status"], "disputed");
+    let answer = answerDisputeCall { disputeId: upheld, answerURI: "ipfs://answer".into() };
+    scene.call(1, deployed.dispute_manager, answer).await;
+    scene.judge(5, upheld, true).await;
+    scene.advance_time(30 * DAY).await.unwrap();
+    scene.call(5, deployed.dispute_manager, resolveStaleCall { disputeId: stale }).await;
+    scene.call(5, manager, PaymentManager::reclaimCall { sessionId: reclaimed.0 }).await;
+    index.synced().await;
+
+    for id in [settled, reclaimed, refunded, reopened] {
+        let (shown, real) = (&story(&index, id).await.0["session"], scene.session(id).await);
+        let real = json!([real.status, real.deposited.to_string(), real.spent.to_string()]);
+        assert_eq!(json!([shown["status"], shown["deposited"], shown["spent"]]), real);
+    }
+    let (paid, steps) = story(&index, settled).await;
+    assert_eq!(steps, ["opened", "toppedUp", "claimed", "settled", "rated"]);
+    let flow = ["refund", "operatorNet", "delegatorShare", "protocolFee"]
+        .map(|part| &paid["session"][part]);
+    assert_eq!(flow, ["7000000", "2550000", "300000", "150000"]);
+    assert_eq!(story(&index, reclaimed).await.1, ["opened", "reclaimed"]);
+    let (lost, steps) = story(&index, refunded).await;
+    assert_eq!(steps, ["opened", "disputed", "refunded", "disputeUpheld"]);
+    assert_eq!(
+        [&lost["session"]["refund"], &lost["dispute"]["answerURI"]],
+        ["7000000", "ipfs://answer"]
+    );
+    assert_eq!(column(&index.get("/disputes").await, "status"), ["timedOut", "upheld"]);
+    assert_eq!(column(&index.get("/ratings").await, "score"), [90]);
+
+    let (shown, operator) = (index.operator(&seller).await, seller.address);
+    let score = chain.call(deployed.reputation_registry, scoreOfCall { operator }).await.unwrap();
+    let open =
+        chain.call(manager, PaymentManager::activeSessionCountCall { operator }).await.unwrap();
+    let earned = scene.balance(deployed.usdc, operator).await - held_before;
+    assert_eq!(shown["rating"], score.to::<u8>());
+    assert_eq!(shown["activeSessions"], open.to::<u8>());
+    assert_eq!(shown["stake"], chain.stake(operator).await.unwrap().to_string());
+    assert_eq!(shown["earned"], json!({format!("{:#x}", deployed.usdc): earned.to_string()}));
+    assert_eq!([&shown["sessions"], &shown["disputes"], &shown["disputesUpheld"]], [4, 2, 1]);
+    let hours = index.get(&format!("/operators/{operator}/hours")).await;
+    assert_eq!(column(&hours, "stake")[0], shown["stake"]);
+    assert_eq!(column(&hours, "scoreSum").iter().filter_map(Value::as_u64).sum::<u64>(), 90);
+
+    let list =
+        format!("/sessions?operator={operator}&client={}&limit=3", key(keys::CLIENT).address());
+    let first = index.get(&list).await;
+    let second = index.get(&format!("{list}&before={}", first["next"].as_str().unwrap())).await;
+    let ids = [column(&first, "id"), column(&second, "id")].concat();
+    assert_eq!(
+        (json!(ids), &second["next"]),
+        (json!([reopened, refunded, reclaimed, settled]), &Value::Null)
+    );
+    assert_eq!(index.get(&format!("/sessions?client={operator}")).await["items"], json!([]));
+    for (path, status) in
+        [("/sessions/7", 404), ("/sessions/x", 400), ("/ratings?operator=me", 400)]
+    {
+        assert_eq!(index.request(path).await.0, status, "{path}");
+    }
+
+    let fresh = scene.index(scene.home().join("fresh.sqlite").to_str().unwrap()).await;
+    assert_eq!(index.history().await, fresh.synced().await.history().await);
+}

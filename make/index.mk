@@ -1,0 +1,16 @@
+# The indexer. Its other tests are among the Rust ones.
+
+TEST += explorer-test
+BENCH += index-bench
+
+.PHONY: explorer-test explorer-picture index-bench
+
+explorer-test: contracts-tools node-tools
+	cargo test --locked --workspace --test index -- --ignored --nocapture explorer::
+
+# The only way that the README's picture changes.
+explorer-picture: export EXPLORER_PICTURE := $(CURDIR)/docs/explorer.png
+explorer-picture: explorer-test
+
+index-bench:
+	cargo bench --locked -p aioum-index --bench market
