@@ -37,6 +37,17 @@ impl DevnetConfig {
     }
 }
 
+/// Where the services that run beside the chain listen.
+#[derive(Clone, Debug, Default)]
+pub struct ServiceUrls {
+    /// The facilitator.
+    pub facilitator: Option<String>,
+    /// The demo node.
+    pub node: Option<String>,
+    /// The indexer.
+    pub index: Option<String>,
+}
+
 /// Anvil with the contracts on it. Dropping it ends the chain and removes its deployments file.
 #[derive(Debug)]
 pub struct Devnet {
@@ -74,17 +85,21 @@ impl Devnet {
 
     /// Writes the deployments file, with the URLs of the services that run beside the chain.
     /// It may be called again as they start.
-    pub fn publish(
-        &self,
-        facilitator_url: Option<&str>,
-        node_url: Option<&str>,
-    ) -> Result<(), DevnetError> {
+    pub fn publish(&self, services: ServiceUrls) -> Result<(), DevnetError> {
         let deployments = Deployments {
             rpc_url: Some(self.rpc_url()),
-            facilitator_url: facilitator_url.map(str::to_owned),
-            node_url: node_url.map(str::to_owned),
+            facilitator_url: services.facilitator,
+            node_url: services.node,
+            index_url: services.index,
             ..self.deployments().clone()
         };
+        // Wallet libraries such as eth-account refuse an address that lacks its checksum.
+        let mut deployments = serde_json::json!(deployments);
+        for value in deployments.as_object_mut().into_iter().flat_map(|file| file.values_mut()) {
+            if let Some(address) = value.as_str().and_then(|text| text.parse::<Address>().ok()) {
+                *value = address.to_string().into();
+            }
+        }
         let write = || {
             let mut draft = tempfile::NamedTempFile::new_in(self.claim.folder())?;
             writeln!(draft, "{}", serde_json::to_string_pretty(&deployments)?)?;

@@ -5,7 +5,7 @@
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let devnet = Devnet::start(DevnetConfig::new(aioum_chain::home()?)).await?;
-//! devnet.publish(None, None)?;
+//! devnet.publish(Default::default())?;
 //! // `Network::named("devnet")` finds it until `devnet` is dropped.
 //! # Ok(())
 //! # }
@@ -22,7 +22,7 @@ pub mod testing;
 pub use crate::{
     control::{FINALITY_DEPTH, Mining},
     deploy::Deploy,
-    devnet::{DEFAULT_PORT, Devnet, DevnetConfig},
+    devnet::{DEFAULT_PORT, Devnet, DevnetConfig, ServiceUrls},
     error::DevnetError,
     install::{ANVIL_PACKAGES, ANVIL_VERSION, anvil_program, find_anvil},
 };

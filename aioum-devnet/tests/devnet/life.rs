@@ -78,7 +78,8 @@ async fn dropping_it_ends_anvil_and_frees_the_home() {
     let config = DevnetConfig { port: 0, ..DevnetConfig::new(&home) };
     let options = NetworkOptions { home: Some(home), ..NetworkOptions::default() };
     let devnet = Devnet::start(config.clone()).await.unwrap();
-    devnet.publish(Some("http://127.0.0.1:1"), None).unwrap();
+    let facilitator = Some("http://127.0.0.1:1".to_owned());
+    devnet.publish(aioum_devnet::ServiceUrls { facilitator, ..Default::default() }).unwrap();
     assert!(Network::resolve("devnet", &options).unwrap().facilitator_url().is_some());
     let chain = devnet.chain().clone();
     drop(devnet);
@@ -95,7 +96,7 @@ async fn owner() {
         ..DevnetConfig::new(env::var("OWNER_HOME").unwrap())
     });
     let devnet = devnet.await.unwrap();
-    devnet.publish(None, None).unwrap();
+    devnet.publish(Default::default()).unwrap();
     println!("published");
     unblock(|| std::io::stdin().read_line(&mut String::new())).await.unwrap();
 }
