@@ -84,8 +84,11 @@ impl Error {
         Self::NotServed { reason: reason.to_string() }
     }
 
-    pub(crate) fn is_revert(&self) -> bool {
-        matches!(self, Self::Chain(aioum_chain::Error::Reverted(_)))
+    /// Whether a contract refused what was asked, and not merely the payer's signature.
+    pub(crate) fn refuses_terms(&self) -> bool {
+        let Self::Chain(aioum_chain::Error::Reverted(revert)) = self else { return false };
+        // Each token, and Permit2, has its own words for that.
+        !revert.to_string().to_lowercase().contains("sign")
     }
 }
 

@@ -2,8 +2,9 @@
 
 use aioum_chain::{At, Call, now, unblock};
 use aioum_core::{
-    Bytes, ETH, PERMIT2, SigningRequest,
-    funding::{Authorization, Deposit, Pull},
+    Bytes, ETH, PERMIT2, Signature, SignerError, SigningRequest,
+    funding::{Authorization, Deposit, Pull, TokenDomain},
+    relay::Relayed,
 };
 
 use super::Buyer;
@@ -36,8 +37,9 @@ impl Buyer {
             let expires = chain.head().await?.timestamp.max(now()) + AUTHORIZED_SECONDS;
             let (domain, asset) = (*chain.domain(), self.budget.asset);
             let authorization = Authorization { domain, asset, deposit, pull, expires };
-            let relayed = authorization.signed(&self.sign(authorization.request()).await?);
-            if self.accepts_signature(&relayed).await? {
+            let (signature, delegates) = self.sign(authorization.request()).await?;
+            let relayed = authorization.signed(&signature);
+            if !delegates || self.would_succeed(&relayed).await? {
                 self.check_open()?;
                 if opens {
                     keeper.change(session, record, |r| r.authorized_until = expires).await?;
@@ -66,25 +68,37 @@ impl Buyer {
         Ok((allowance >= deposit.units()).then_some(Pull::Permit2))
     }
 
-    pub(super) async fn token_domain(&self) -> Result<Option<&aioum_core::funding::TokenDomain>> {
+    pub(super) async fn token_domain(&self) -> Result<Option<&TokenDomain>> {
         let read = || self.keeper.chain.eip3009_domain(self.token);
         Ok(self.token_domain.get_or_try_init(read).await?.as_ref())
     }
 
-    /// A wallet may wait for a person.
-    pub(super) async fn sign(&self, request: SigningRequest) -> Result<Bytes> {
-        let signer = self.signer.clone();
+    /// Gives the signature, and whether the account delegates under EIP-7702. A wallet may wait
+    /// for a person.
+    pub(super) async fn sign(&self, request: SigningRequest) -> Result<(Bytes, bool)> {
+        let (signer, client, digest) = (self.signer.clone(), self.client, request.digest);
         let signed = self.closed.run_until_cancelled(unblock(move || signer.sign(&request))).await;
-        Ok(signed.ok_or(Error::Closed)??)
+        let signature = signed.ok_or(Error::Closed)??;
+        let code = self.keeper.chain.code(client).await?;
+        let key =
+            Signature::from_slice(&signature).and_then(|signature| signature.recover(&digest));
+        match key.map(|key| key.address()) {
+            Ok(key) if key == client => {}
+            _ if !code.is_empty() => {}
+            other => {
+                let fault = other.map_or_else(|e| e.to_string(), |key| format!("{key} signed"));
+                let hint = "is no contract, so a smart account there is not deployed yet";
+                return Err(SignerError(format!("{fault}, and {client} {hint}")).into());
+            }
+        }
+        Ok((signature, code.starts_with(&DELEGATION_MARK)))
     }
 
     /// Tokens ask an EIP-7702 account's delegate about its signatures, and not every delegate
     /// answers. Such an account still has its key, and so can send the deposit itself.
-    async fn accepts_signature(&self, relayed: &aioum_core::relay::Relayed) -> Result<bool> {
+    async fn would_succeed(&self, relayed: &Relayed) -> Result<bool> {
         let chain = &self.keeper.chain;
-        if !chain.code(self.client).await?.starts_with(&DELEGATION_MARK) {
-            return Ok(true);
-        }
+
         match chain.simulate(None, &chain.relayed_call(relayed).await?.1, At::Latest).await {
             Err(aioum_chain::Error::Reverted(_)) => Ok(false),
             outcome => Ok(outcome.map(|_| true)?),

@@ -142,11 +142,14 @@ impl Buyer {
         record: &mut Record,
         window: Units,
     ) -> Result<()> {
+        if session.retired.is_cancelled() {
+            return Ok(());
+        }
         let error = match self.deposit(session, record, Deposit::Open(session.terms)).await {
             Ok(seen) => return self.note_funds(session, record, &seen, window).await,
             Err(error) => error,
         };
-        if error.is_revert() {
+        if error.refuses_terms() {
             session.retire();
         }
         let signed = record.authorized_until != 0 || record.sent_directly;
@@ -176,7 +179,7 @@ impl Buyer {
         let top_up = TopUp { session_id: session.id, deposited: record.deposited, amount };
         match self.deposit(session, record, Deposit::TopUp(session.terms, top_up)).await {
             Ok(seen) => self.note_funds(session, record, &seen, window).await?,
-            Err(error) if error.is_revert() => session.retire(),
+            Err(error) if error.refuses_terms() => session.retire(),
             Err(error) => return Err(error),
         }
         Ok(Step::Again)

@@ -9,6 +9,7 @@ use aioum_core::{
     wire::SettleRequest,
 };
 use futures_util::future::join_all;
+use tokio::time::{Instant, sleep_until};
 
 use super::{Keeper, Session};
 use crate::{
@@ -30,14 +31,20 @@ const LATER_TRY: Duration = Duration::from_secs(3);
 impl Keeper {
     /// Closes a session once it has retired, and follows it until that is final.
     pub(super) async fn tend(self: Arc<Self>, session: Arc<Session>) {
+        let (longest_pause, mut landed) = (self.chain.poll_interval() * 20, false);
         while !session.retired.is_cancelled() {
-            let idle = tokio::time::sleep_until(session.last_used() + IDLE);
-            session.retired.run_until_cancelled(idle).await;
+            let wake = match landed {
+                true => session.last_used() + IDLE,
+                false => Instant::now() + longest_pause,
+            };
+            if session.retired.run_until_cancelled(sleep_until(wake)).await.is_some() && !landed {
+                landed = self.has_landed(&session).await.unwrap_or(false);
+            }
             if session.last_used().elapsed() >= IDLE {
                 session.retire();
             }
         }
-        let (mut pauses, mut warned) = (Pauses::up_to(self.chain.poll_interval() * 20), false);
+        let (mut pauses, mut warned) = (Pauses::up_to(longest_pause), false);
         while !session.finished.is_cancelled() {
             if let Err(error) = self.advance(&session).await {
                 if !std::mem::replace(&mut warned, true) {
@@ -50,6 +57,19 @@ impl Keeper {
             }
             pauses.next().await;
         }
+    }
+
+    /// Follows a deposit that no call waits for any more, since it holds budget either way.
+    async fn has_landed(&self, session: &Session) -> Result<bool> {
+        let record = &mut *session.record.lock().await;
+        if !matches!(record.phase, Phase::Opening | Phase::Unconfirmed) {
+            return Ok(true);
+        }
+        match self.chain.session(session.id, At::Latest).await? {
+            Some(seen) => self.change(session, record, |r| r.enter(Phase::Open, &seen)).await?,
+            None => self.await_expiry(session, record).await?,
+        }
+        Ok(record.phase == Phase::Open)
     }
 
     /// Takes every session as far as it can go now, and reports on each.

@@ -44,8 +44,8 @@ impl Keeper {
         };
         let own = self.watch(id, &done, self.send_relayed(relayed)).await;
         own.map_err(|own| match facilitator {
-            // A revert is the cause of both failures.
-            Some(first) if !own.is_revert() => Error::not_relayed(&first, &own),
+            // Then the contract is the cause of both failures.
+            Some(first) if !own.refuses_terms() => Error::not_relayed(&first, &own),
             _ => own,
         })
     }

@@ -10,7 +10,7 @@ use aioum_chain::{
 use aioum_core::{Address, Amount, B256, Call, CallId, SessionId, Timestamp, request_hash};
 use serde::{Deserialize, Serialize};
 
-use super::{Records, from_json, to_json};
+use super::{Records, Scope, from_json, to_json};
 use crate::result::{Answer, Bill, Body};
 
 const FILE: &str = "answers.sqlite";
@@ -25,9 +25,10 @@ const FORMAT: Format = Format {
     version: 1,
     schema: "
         CREATE TABLE keys (
-            number INTEGER PRIMARY KEY, name BLOB NOT NULL UNIQUE, request BLOB NOT NULL,
-            call BLOB NOT NULL UNIQUE, owner TEXT NOT NULL, created INTEGER NOT NULL,
-            busy_until INTEGER NOT NULL, sent TEXT, bill TEXT
+            number INTEGER PRIMARY KEY, chain TEXT NOT NULL, name BLOB NOT NULL,
+            request BLOB NOT NULL, call BLOB NOT NULL UNIQUE, owner TEXT NOT NULL,
+            created INTEGER NOT NULL, busy_until INTEGER NOT NULL, sent TEXT, bill TEXT,
+            UNIQUE (name, chain)
         ) STRICT;
         CREATE INDEX by_age ON keys (created);
         CREATE TABLE responses (
@@ -86,22 +87,29 @@ impl Answers {
 
     pub async fn claim(&self, claim: KeyClaim) -> Result<Known, StoreError> {
         let scope = self.records.scope.clone();
-        let fields = [scope.chain.as_bytes(), claim.client.as_slice(), claim.key.as_bytes()];
-        let name = request_hash("key", &fields);
+        let name = request_hash("key", &[claim.client.as_slice(), claim.key.as_bytes()]);
         // Nothing has been paid under a claim, so a power cut may lose it.
         let job = move |sql: &rusqlite::Transaction<'_>| {
             let prune = "DELETE FROM keys WHERE created < ?
                 OR number <= (SELECT max(number) FROM keys) - ?";
             let oldest = now().saturating_sub(KEPT_SECONDS);
             sql.prepare_cached(prune)?.execute(params![oldest, KEPT_KEYS])?;
-            let is_alive = |owner: &str| scope.owner.is_alive(owner);
-            if let Some(known) = look_up(sql, name, claim.request, is_alive)? {
+            if let Some(known) = look_up(sql, &scope, name, claim.request)? {
                 return Ok(known);
             }
-            let insert = "REPLACE INTO keys (name, request, call, owner, created, busy_until)
-                VALUES (?, ?, ?, ?, ?, ?)";
+            let insert =
+                "REPLACE INTO keys (chain, name, request, call, owner, created, busy_until)
+                VALUES (?, ?, ?, ?, ?, ?, ?)";
             let KeyClaim { request, call, busy_until, .. } = claim;
-            let values = params![name.0, request.0, call.0, scope.owner.name, now(), busy_until];
+            let values = params![
+                scope.chain,
+                name.0,
+                request.0,
+                call.0,
+                scope.owner.name,
+                now(),
+                busy_until
+            ];
             sql.prepare_cached(insert)?.execute(values).map(|_| Known::Claimed)
         };
         self.store.write_unsynced(job).await
@@ -152,13 +160,13 @@ impl Answers {
 /// `None` if the key is free.
 fn look_up(
     sql: &Connection,
+    scope: &Scope,
     name: B256,
     request: B256,
-    is_alive: impl Fn(&str) -> bool,
 ) -> rusqlite::Result<Option<Known>> {
     let query = "SELECT request, owner, busy_until, sent, bill, response FROM keys
-        LEFT JOIN responses ON key = number WHERE name = ?";
-    let known = sql.prepare_cached(query)?.query_row([name.0], |row| {
+        LEFT JOIN responses ON key = number WHERE name = ? AND chain = ?";
+    let known = sql.prepare_cached(query)?.query_row(params![name.0, scope.chain], |row| {
         let (sent, bill): (Option<Sent>, Option<Box<Bill>>) =
             (from_json(row, 3)?, from_json(row, 4)?);
         if (sent.is_some() || bill.is_some()) && row.get::<_, [u8; 32]>(0)? != request.0 {
@@ -169,7 +177,7 @@ fn look_up(
             let body = body.map_or(Body::Gone, |body| Body::Whole(body.into()));
             return Ok(Some(Known::Answered(Answer { bill, body })));
         }
-        let busy = now() <= row.get(2)? && is_alive(row.get_ref(1)?.as_str()?);
+        let busy = now() <= row.get(2)? && scope.owner.is_alive(row.get_ref(1)?.as_str()?);
         Ok(if busy { Some(Known::Busy(sent)) } else { sent.map(Known::Unanswered) })
     });
     Ok(known.optional()?.flatten())

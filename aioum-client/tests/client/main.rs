@@ -1,1 +1,17 @@
-//! The agent against a real chain, node and facilitator.
+//! The agent against a real chain, node and facilitator, and against a node that lies.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+#[macro_use]
+mod scene;
+
+mod budget;
+mod cancelling;
+mod deposits;
+mod keys;
+mod liar;
+mod lies;
+mod paying;
+mod recovery;
+mod retries;
+mod stores;
