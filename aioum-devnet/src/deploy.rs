@@ -62,14 +62,19 @@ async fn replay(rpc: &Rpc) -> Result<Deployments, DevnetError> {
     for (address, code) in recording.code {
         rpc.request::<Value>("anvil_setCode", (address, code)).await?;
     }
-    for (index, mut transaction) in recording.transactions.into_iter().enumerate() {
-        transaction["gas"] = json!(GAS);
-        let params = json!([transaction]);
-        if !rpc.request_once::<Receipt>("eth_sendTransactionSync", &params).await?.succeeded() {
-            return Err(failed(format!("recorded transaction {index} reverted")));
-        }
+    for transaction in recording.transactions {
+        transact(rpc, transaction).await?;
     }
     Ok(recording.deployments)
+}
+
+/// Has Anvil sign and mine a transaction of one of its accounts.
+pub(crate) async fn transact(rpc: &Rpc, mut transaction: Value) -> Result<(), DevnetError> {
+    transaction["gas"] = json!(GAS);
+    let receipt: Receipt =
+        rpc.request_once("eth_sendTransactionSync", &json!([transaction])).await?;
+    let reverted = || failed(format!("the transaction in block {} reverted", receipt.block_number));
+    receipt.succeeded().then_some(()).ok_or_else(reverted)
 }
 
 fn run_script(

@@ -42,6 +42,8 @@ impl DevnetConfig {
 pub struct ServiceUrls {
     /// The facilitator.
     pub facilitator: Option<String>,
+    /// The bundler.
+    pub bundler: Option<String>,
     /// The demo node.
     pub node: Option<String>,
     /// The indexer.
@@ -89,6 +91,7 @@ impl Devnet {
         let deployments = Deployments {
             rpc_url: Some(self.rpc_url()),
             facilitator_url: services.facilitator,
+            bundler_url: services.bundler,
             node_url: services.node,
             index_url: services.index,
             ..self.deployments().clone()

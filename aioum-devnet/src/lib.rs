@@ -15,6 +15,7 @@ mod anvil;
 mod control;
 mod deploy;
 mod devnet;
+mod entry_point;
 mod error;
 mod install;
 pub mod testing;
@@ -23,6 +24,7 @@ pub use crate::{
     control::{FINALITY_DEPTH, Mining},
     deploy::Deploy,
     devnet::{DEFAULT_PORT, Devnet, DevnetConfig, ServiceUrls},
+    entry_point::{AccountContracts, deploy_entry_point, entry_point_package},
     error::DevnetError,
     install::{ANVIL_PACKAGES, ANVIL_VERSION, anvil_program, find_anvil},
 };

@@ -1,7 +1,7 @@
 //! The limits that a request passes before the chain hears of it.
 
 use std::{
-    net::IpAddr,
+    net::{IpAddr, SocketAddr},
     num::NonZeroU32,
     time::{Duration, Instant},
 };
@@ -9,8 +9,10 @@ use std::{
 use aioum_serve::{RateLimit, RateLimiter};
 use axum::{
     body::{Body, Bytes, to_bytes},
-    http::{HeaderMap, StatusCode},
+    extract::{ConnectInfo, Request},
+    http::{HeaderMap, StatusCode, request::Parts},
 };
+use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::refusal::Refusal;
@@ -60,8 +62,24 @@ impl Gate {
         Self { limits, limiter: RateLimiter::new(limits.rate), places }
     }
 
-    /// Counts a request against its caller's rate.
-    pub fn count(&self, peer: IpAddr, headers: &HeaderMap) -> Result<(), Refusal> {
+    /// Takes a request through every limit, and gives its JSON body.
+    pub async fn admit<T: DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Result<(T, SemaphorePermit<'_>), Refusal> {
+        let (_, body) = self.read(request).await?;
+        Ok((serde_json::from_slice(&body)?, self.enter()?))
+    }
+
+    /// Counts a request against its caller's rate, and reads it.
+    pub async fn read(&self, request: Request) -> Result<(Parts, Bytes), Refusal> {
+        let (head, body) = request.into_parts();
+        let peer = head.extensions.get::<ConnectInfo<SocketAddr>>();
+        self.count(peer.expect("the server names each peer").ip(), &head.headers)?;
+        Ok((head, self.read_body(body).await?))
+    }
+
+    fn count(&self, peer: IpAddr, headers: &HeaderMap) -> Result<(), Refusal> {
         let caller = forwarded_for(headers).filter(|_| self.limits.behind_proxy).unwrap_or(peer);
         self.limiter.check(caller, Instant::now()).map_err(|wait| {
             let message = format!("the limit is {} requests a minute", self.limits.rate.per_minute);
@@ -69,7 +87,7 @@ impl Gate {
         })
     }
 
-    pub async fn read(&self, body: Body) -> Result<Bytes, Refusal> {
+    async fn read_body(&self, body: Body) -> Result<Bytes, Refusal> {
         let Limits { max_body_bytes, body_timeout, .. } = self.limits;
         match tokio::time::timeout(body_timeout, to_bytes(body, max_body_bytes)).await {
             Ok(Ok(body)) => Ok(body),

@@ -1,4 +1,5 @@
-//! The AIOUM facilitator: it pays the gas for calls that payers have signed, and never holds funds.
+//! The AIOUM facilitator and bundler: they pay the gas for what others have signed, and never hold
+//! funds.
 //!
 //! ```no_run
 //! use std::sync::Arc;
@@ -16,14 +17,19 @@
 //! # }
 //! ```
 
+mod bundler;
 mod facilitator;
 mod gate;
 mod refusal;
-mod relay;
+mod service;
 
 pub use aioum_serve::RateLimit;
 
 pub use crate::{
-    facilitator::{FACILITATOR_PORT, Facilitator, FacilitatorConfig, StartError},
+    bundler::{
+        BUNDLER_PORT, Bundler, BundlerConfig, BundlerRules, ENTRY_POINT, SIMPLE_ACCOUNT_FACTORY,
+    },
+    facilitator::{FACILITATOR_PORT, Facilitator, FacilitatorConfig, FacilitatorRules},
     gate::Limits,
+    service::{Relay, RelayConfig, StartError},
 };

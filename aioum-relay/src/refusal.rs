@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use aioum_chain::Error;
+use aioum_chain::{Error, Revert};
 use axum::{
     Json,
     http::{StatusCode, header},
@@ -29,6 +29,19 @@ impl Refusal {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
+    pub fn no_route() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "there is no such route")
+    }
+
+    pub fn not_post() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes POST")
+    }
+
+    /// Adds the name of a contract's error.
+    pub fn naming(self, revert: &Revert) -> Self {
+        Self { revert: revert.name(), ..self }
+    }
+
     pub fn retry_after(self, wait: Duration) -> Self {
         Self { retry_after: Some(wait), ..self }
     }
@@ -42,9 +55,7 @@ impl From<Error> for Refusal {
     /// The relay's own faults are logged in full, and callers learn only their kind.
     fn from(error: Error) -> Self {
         let (status, message) = match &error {
-            Error::Reverted(revert) => {
-                return Self { revert: revert.name(), ..Self::bad(error.to_string()) };
-            }
+            Error::Reverted(revert) => return Self::bad(error.to_string()).naming(revert),
             Error::AmbiguousSignature | Error::GasTooHigh { .. } => {
                 return Self::bad(error.to_string());
             }
@@ -67,6 +78,12 @@ impl From<Error> for Refusal {
         };
         tracing::error!(%error, "a call was not relayed");
         Self::new(status, message)
+    }
+}
+
+impl From<serde_json::Error> for Refusal {
+    fn from(error: serde_json::Error) -> Self {
+        Self::bad(format!("the body is not valid: {error}"))
     }
 }
 

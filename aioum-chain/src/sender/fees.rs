@@ -1,6 +1,6 @@
 //! What to offer for gas.
 
-use alloy_primitives::U128;
+use alloy_primitives::{U128, U256};
 use serde::{Deserialize, Serialize};
 
 use crate::{Chain, Error, random};
@@ -23,6 +23,11 @@ impl Fees {
         }
         let max = (2 * base_fee).saturating_add(tip).saturating_add(noise().into()).min(limit);
         Ok(Self { max, tip: tip.min(max) })
+    }
+
+    /// The most wei that so much gas can cost.
+    pub fn cost_of(self, gas: u64) -> U256 {
+        U256::from(gas) * U256::from(self.max)
     }
 
     /// Fees for a replacement, or `None` if `limit` leaves no room for one.

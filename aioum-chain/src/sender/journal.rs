@@ -98,7 +98,7 @@ pub(super) struct Journal {
 impl Attempt {
     /// The most wei that its gas can cost.
     pub fn max_cost(&self) -> U256 {
-        U256::from(self.gas) * U256::from(self.fees.max)
+        self.fees.cost_of(self.gas)
     }
 }
 
@@ -179,6 +179,15 @@ impl Journal {
         Ok(nonce.await?)
     }
 
+    /// Fails if the budget does not have `needed` wei left.
+    pub async fn check_budget(&self, needed: U256) -> Result<(), Error> {
+        let this = self.clone();
+        self.store
+            .read(move |db| this.over_budget(db, needed, None, now()))
+            .await?
+            .map_or(Ok(()), Err)
+    }
+
     /// Saves a new call, if its key and nonce are free and the budget covers it.
     pub async fn insert(&self, key: Option<&str>, record: Record) -> Result<Saved, Error> {
         let (this, key) = (self.clone(), key.map(str::to_owned));
@@ -190,7 +199,7 @@ impl Journal {
             if this.is_nonce_held(db, &record, None)? {
                 return Ok(Ok(Saved::NonceTaken));
             }
-            if let Some(refusal) = this.over_budget(db, &record, None, time)? {
+            if let Some(refusal) = this.over_budget(db, record.attempt.max_cost(), None, time)? {
                 return Ok(Err(refusal));
             }
             db.execute(
@@ -218,7 +227,7 @@ impl Journal {
             if moved && this.is_nonce_held(db, &entry.record, Some(entry.id))? {
                 return Ok(Ok(false));
             }
-            match this.over_budget(db, &entry.record, Some(entry.id), now())? {
+            match this.over_budget(db, entry.record.attempt.max_cost(), Some(entry.id), now())? {
                 Some(refusal) => Ok(Err(refusal)),
                 None => update(db, &entry).map(Ok),
             }
@@ -258,7 +267,7 @@ impl Journal {
     fn over_budget(
         &self,
         db: &Connection,
-        record: &Record,
+        needed: U256,
         own_id: Option<i64>,
         time: Timestamp,
     ) -> rusqlite::Result<Option<Error>> {
@@ -268,7 +277,6 @@ impl Journal {
         let params = params![self.queue, time.saturating_sub(DAY), own_id];
         let spent: u64 = db.prepare_cached(query)?.query_row(params, |row| row.get(0))?;
         let left = budget.saturating_sub(U256::from(spent) * GWEI);
-        let needed = record.attempt.max_cost();
         Ok((needed > left).then_some(Error::GasBudgetSpent { budget, left, needed }))
     }
 }

@@ -103,6 +103,13 @@ impl Sender {
         Ok(Pending::new(self.clone(), self.queue.submit(key, call).await?))
     }
 
+    /// Makes the checks of [`Sender::submit`] and sends nothing. It gives the gas limit.
+    pub async fn dry_run(&self, call: &Call) -> Result<u64, Error> {
+        let offer = self.queue.offer(call).await?;
+        self.queue.journal.check_budget(offer.fees.cost_of(offer.gas)).await?;
+        Ok(offer.gas)
+    }
+
     /// The call with this key, if it is under way or has succeeded.
     pub async fn find(&self, key: &str) -> Result<Option<Pending>, Error> {
         let entry = self.queue.journal.find(Some(key)).await?;

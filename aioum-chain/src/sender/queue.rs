@@ -102,7 +102,7 @@ impl Queue {
         // First, because providers each have their own words for a value that is not there.
         afford(call.value)?;
         let (gas, fees) = (gas_limit(estimate?, self.options.max_gas)?, fees?);
-        afford(call.value + U256::from(gas) * U256::from(fees.max))?;
+        afford(call.value + fees.cost_of(gas))?;
         Ok(Offer { gas, fees })
     }
 

@@ -13,8 +13,9 @@ use crate::{Failure, Kind, Result};
 
 const KEY_VARIABLE: &str = "AIOUM_PRIVATE_KEY";
 const PASSWORD_VARIABLE: &str = "AIOUM_PASSWORD";
+pub const BUNDLER_KEY_VARIABLE: &str = "BUNDLER_PRIVATE_KEY";
 /// Kept from the processes that a command starts.
-pub const SECRET_VARIABLES: [&str; 2] = [KEY_VARIABLE, PASSWORD_VARIABLE];
+pub const SECRET_VARIABLES: [&str; 3] = [KEY_VARIABLE, PASSWORD_VARIABLE, BUNDLER_KEY_VARIABLE];
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Key (or set AIOUM_PRIVATE_KEY)")]
@@ -62,6 +63,11 @@ impl KeyArgs {
             keys::check_for_chain(key.address(), network.chain_id())?;
         }
         Ok(key)
+    }
+
+    /// Whether the command line names a key.
+    pub fn has_option(&self) -> bool {
+        self.keystore.is_some() || self.account.is_some() || self.devnet_account.is_some()
     }
 
     fn unlock(&self, path: &Path) -> Result<LocalSigner> {

@@ -3,9 +3,11 @@
 mod key;
 mod listen;
 mod network;
+mod relay;
 
 pub use self::{
-    key::{KeyArgs, SECRET_VARIABLES},
+    key::{BUNDLER_KEY_VARIABLE, KeyArgs, SECRET_VARIABLES},
     listen::listen_address,
     network::NetworkArgs,
+    relay::RelayArgs,
 };

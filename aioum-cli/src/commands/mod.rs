@@ -1,5 +1,6 @@
 //! One module for each command, with its `Args` and its `run`.
 
+mod bundler;
 mod call;
 mod demo;
 mod devnet;
@@ -13,7 +14,7 @@ use crate::{Context, Result};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Run a local chain with the contracts, a demo node, a facilitator and an indexer
+    /// Run a local chain with the contracts, a demo node, the relays and an indexer
     Devnet(devnet::Args),
     /// Pay for three calls on a local chain, and show where the money went
     Demo(demo::Args),
@@ -23,8 +24,10 @@ pub enum Command {
     Call(call::Args),
     /// Show where each deposit is, and bring back what dead agents left
     Sessions(sessions::Args),
-    /// Pay the gas for deposits that others have signed
+    /// Pay the gas for deposits and x402 payments that others have signed
     Facilitator(facilitator::Args),
+    /// Send smart accounts' operations to the ERC-4337 EntryPoint
+    Bundler(bundler::Args),
     /// Index the marketplace, and serve its search API and explorer page
     Index(index::Args),
     /// Stake or delegate ZAI, and claim rewards
@@ -51,6 +54,7 @@ impl Command {
             Self::Search(args) => search::run(args, cx).await,
             Self::Call(args) => call::run(args, cx).await,
             Self::Sessions(args) => sessions::run(args, cx).await,
+            Self::Bundler(args) => bundler::run(args, cx).await,
             Self::Facilitator(args) => facilitator::run(args, cx).await,
             Self::Index(args) => index::run(args, cx).await,
             Self::Stake(args) => roles::stake::run(args, cx).await,
@@ -67,7 +71,7 @@ impl Command {
     pub fn is_service(&self) -> bool {
         match self {
             Self::Devnet(args) => args.is_service(),
-            other => matches!(other, Self::Facilitator(_) | Self::Index(_)),
+            other => matches!(other, Self::Facilitator(_) | Self::Bundler(_) | Self::Index(_)),
         }
     }
 }

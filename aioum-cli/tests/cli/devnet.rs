@@ -1,4 +1,4 @@
-//! `aioum devnet`, `aioum demo` and `aioum facilitator`.
+//! `aioum devnet`, `aioum demo`, `aioum facilitator` and `aioum bundler`.
 
 use std::{
     fs,
@@ -19,7 +19,7 @@ use crate::{
     scene::address,
 };
 
-const URLS: [&str; 4] = ["rpcUrl", "nodeUrl", "facilitatorUrl", "indexUrl"];
+const URLS: [&str; 5] = ["rpcUrl", "nodeUrl", "facilitatorUrl", "bundlerUrl", "indexUrl"];
 
 fn port(status: &Value, name: &str) -> u16 {
     Url::parse(status[name].as_str().unwrap()).unwrap().port().unwrap()
@@ -197,6 +197,49 @@ async fn the_facilitator_serves_until_it_is_told_to_stop() {
     aioum.run("facilitator --gas-budget 5USDC").await.assert_failed(2, "gas is paid in ETH");
     signal("TERM", facilitator.id().unwrap()).await;
     assert!(facilitator.wait().await.unwrap().success());
+}
+
+#[tokio::test]
+async fn the_bundler_takes_its_key_from_an_option_or_its_own_variables() {
+    let net = testnet!();
+    let aioum = Aioum::at(net.home());
+    let key = aioum_core::B256::from(aioum_devnet::testing::key(7).expose_secret()).to_string();
+    let cases = [
+        ("", "", "", 21),
+        ("", " 6 ", "", 6),
+        ("", "6", &key, 7),
+        ("--devnet-account 8", "6", &key, 8),
+    ];
+    for (option, index, key, account) in cases {
+        let mut command = aioum.command(&format!("bundler --listen 0 --json {option}"));
+        command.env("BUNDLER_RELAYER_INDEX", index).env("BUNDLER_PRIVATE_KEY", key);
+        let mut bundler = command.spawn().unwrap();
+        let health = get(&first_line(&mut bundler).await["url"], "/health").await;
+        assert_eq!(health["relayer"], address(account).to_string());
+        signal("TERM", bundler.id().unwrap()).await;
+        assert!(bundler.wait().await.unwrap().success());
+    }
+    let mistaken = Ran::of(aioum.command("bundler").env("BUNDLER_RELAYER_INDEX", &key)).await;
+    mistaken.assert_failed(2, "BUNDLER_RELAYER_INDEX has to be a devnet account");
+    assert!(!mistaken.stderr.contains(&key[2..]));
+}
+
+#[tokio::test]
+async fn the_entry_point_is_deployed_from_its_package_on_request() {
+    let net = testnet!();
+    let aioum = Aioum::at(net.home());
+    let code = async || net.chain().code(aioum_relay::ENTRY_POINT).await.unwrap();
+    aioum.run("devnet entry-point --package nowhere").await.assert_failed(1, "EntryPoint.json");
+    assert!(code().await.is_empty());
+    let package = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../contracts/node_modules/@account-abstraction/contracts"
+    );
+    for _ in 0..2 {
+        let deployed = aioum.json(&format!("devnet entry-point --package '{package}'")).await;
+        assert_eq!(deployed["accountFactory"], aioum_relay::SIMPLE_ACCOUNT_FACTORY.to_string());
+    }
+    assert!(!code().await.is_empty());
 }
 
 async fn first_line(child: &mut tokio::process::Child) -> Value {

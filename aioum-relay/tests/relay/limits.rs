@@ -71,7 +71,7 @@ async fn only_so_many_requests_are_worked_on_at_once() {
 async fn assets_gas_and_an_empty_purse_are_limits_too() {
     let scene = Scene::new(testnet!()).await;
     let open = scene.open().await;
-    let usdt_only = scene.start(|config| config.assets = vec![Asset::Usdt]).await;
+    let usdt_only = scene.start(|config| config.rules.assets = vec![Asset::Usdt]).await;
     relay(&usdt_only.url(), &open).await.assert_refused(400, "does not relay");
     let thrifty = scene.start(|config| config.gas.max_gas = 100_000).await;
     relay(&thrifty.url(), &open).await.assert_refused(400, "the limit is 100000");

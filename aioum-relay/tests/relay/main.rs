@@ -1,7 +1,10 @@
-//! The facilitator against a real Anvil and the real contracts.
+//! The facilitator and the bundler against a real Anvil and the real contracts.
 
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod account;
+mod bundler;
+mod exact;
 mod faults;
 mod limits;
 mod routes;

@@ -10,8 +10,9 @@ use std::{
     time::Duration,
 };
 
-use aioum_chain::Url;
+use aioum_chain::{Url, unblock};
 use aioum_core::Deployments;
+use aioum_devnet::{deploy_entry_point, entry_point_package};
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
@@ -49,6 +50,12 @@ enum Action {
         #[arg(value_parser = humantime::parse_duration)]
         time: Duration,
     },
+    /// Deploy ERC-4337's EntryPoint, which the bundler needs; it is GPL-3.0 and no part of aioum
+    EntryPoint {
+        /// The folder of @account-abstraction/contracts 0.8.0 [default: fetch it with npm]
+        #[arg(long, value_name = "FOLDER")]
+        package: Option<PathBuf>,
+    },
     /// The background process that `up` starts
     #[command(hide = true)]
     Serve(Settings),
@@ -62,6 +69,7 @@ struct Status {
     rpc_url: Option<String>,
     node_url: Option<String>,
     facilitator_url: Option<String>,
+    bundler_url: Option<String>,
     index_url: Option<String>,
     deployments: Option<PathBuf>,
     log: Option<PathBuf>,
@@ -95,6 +103,7 @@ pub async fn run(args: Args, cx: &Context) -> Result {
             State::Up { deployments, pid } => Status::of(&folder, &deployments, pid),
             State::Changing | State::Down => Status::default(),
         }),
+        Action::EntryPoint { package } => entry_point(package, cx).await,
         Action::Advance { time } => advance(time, cx).await,
     }
 }
@@ -115,6 +124,7 @@ async fn up(settings: &Settings, folder: &Folder) -> Result<Status> {
                     &deployments.rpc_url,
                     &deployments.node_url,
                     &deployments.facilitator_url,
+                    &deployments.bundler_url,
                     &deployments.index_url,
                 ];
                 let ports = urls.map(|url| Url::parse(url.as_ref()?).ok()?.port_or_known_default());
@@ -184,6 +194,23 @@ async fn advance(time: Duration, cx: &Context) -> Result {
     cx.out.show(&serde_json::json!({"time": aioum_trust::Time(chain.head().await?.timestamp)}))
 }
 
+async fn entry_point(package: Option<PathBuf>, cx: &Context) -> Result {
+    let chain = cx.chain().await?;
+    if !chain.network().is_devnet() {
+        return Err(Failure::usage(format!(
+            "this is for the devnet, and not for {}",
+            chain.network()
+        )));
+    }
+    let home = cx.home()?;
+    let package = unblock(move || package.map_or_else(|| entry_point_package(&home), Ok)).await?;
+    let deployed = deploy_entry_point(&chain, &package).await?;
+    cx.out.show(&serde_json::json!({
+        "entryPoint": deployed.entry_point.to_string(),
+        "accountFactory": deployed.account_factory.to_string(),
+    }))
+}
+
 fn already_running(how: &str) -> Failure {
     Failure::new(
         Kind::Failed,
@@ -199,6 +226,7 @@ impl Status {
             rpc_url: deployments.rpc_url.clone(),
             node_url: deployments.node_url.clone(),
             facilitator_url: deployments.facilitator_url.clone(),
+            bundler_url: deployments.bundler_url.clone(),
             index_url: deployments.index_url.clone(),
             deployments: Some(folder.deployments_path()),
             log: Some(folder.log_path()),

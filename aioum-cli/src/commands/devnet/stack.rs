@@ -12,16 +12,19 @@ use aioum_core::Deployments;
 use aioum_devnet::{DEFAULT_PORT, Deploy, Devnet, DevnetConfig, ServiceUrls};
 use aioum_index::{INDEX_PORT, Index, IndexConfig, Location};
 use aioum_node::{NODE_PORT, Node, demo};
-use aioum_relay::{FACILITATOR_PORT, Facilitator, FacilitatorConfig};
+use aioum_relay::{
+    BUNDLER_PORT, Bundler, BundlerConfig, FACILITATOR_PORT, Facilitator, FacilitatorConfig,
+};
 use aioum_serve::{BindError, bind, loopback};
 
 use crate::{Failure, Kind, Result};
 
 /// Each port's option and its usual number.
-const PORTS: [(&str, u16); 4] = [
+const PORTS: [(&str, u16); 5] = [
     ("--port", DEFAULT_PORT),
     ("--node-port", NODE_PORT),
     ("--facilitator-port", FACILITATOR_PORT),
+    ("--bundler-port", BUNDLER_PORT),
     ("--index-port", INDEX_PORT),
 ];
 
@@ -36,6 +39,9 @@ pub struct Settings {
     /// The facilitator's port [default: 8547]
     #[arg(long, value_name = "PORT")]
     facilitator_port: Option<u16>,
+    /// The bundler's port [default: 8548]
+    #[arg(long, value_name = "PORT")]
+    bundler_port: Option<u16>,
     /// The indexer's port [default: 8549]
     #[arg(long, value_name = "PORT")]
     index_port: Option<u16>,
@@ -56,7 +62,7 @@ impl Settings {
     }
 
     /// The ports that were asked for by number, in the order of [`PORTS`].
-    pub fn chosen_ports(&self) -> [Option<u16>; 4] {
+    pub fn chosen_ports(&self) -> [Option<u16>; 5] {
         self.given_ports().map(|port| port.filter(|port| *port != 0))
     }
 
@@ -69,11 +75,11 @@ impl Settings {
         options.filter_map(|(option, value)| Some([option.into(), value?])).flatten().collect()
     }
 
-    fn given_ports(&self) -> [Option<u16>; 4] {
-        [self.port, self.node_port, self.facilitator_port, self.index_port]
+    fn given_ports(&self) -> [Option<u16>; 5] {
+        [self.port, self.node_port, self.facilitator_port, self.bundler_port, self.index_port]
     }
 
-    fn ports(&self) -> [(&'static str, u16); 4] {
+    fn ports(&self) -> [(&'static str, u16); 5] {
         std::array::from_fn(|index| {
             let (option, usual) = PORTS[index];
             (option, self.given_ports()[index].unwrap_or(if self.free_ports { 0 } else { usual }))
@@ -107,6 +113,7 @@ impl Settings {
 pub struct Stack {
     _node: Node,
     _facilitator: Facilitator,
+    _bundler: Bundler,
     _index: Index,
     devnet: Devnet,
     deployments: Deployments,
@@ -116,7 +123,7 @@ impl Stack {
     /// Returns when all is ready. Only then does the deployments file appear in `home`.
     pub async fn start(settings: &Settings, home: &Path, state_dir: PathBuf) -> Result<Self> {
         settings.check_ports().await?;
-        let [port, node_port, facilitator_port, index_port] =
+        let [port, node_port, facilitator_port, bundler_port, index_port] =
             settings.ports().map(|(_, port)| port);
         let config = DevnetConfig { port, deploy: settings.deploy(), ..DevnetConfig::new(home) };
         let devnet = Devnet::start(config).await?;
@@ -126,6 +133,11 @@ impl Stack {
         let config = FacilitatorConfig::new(chain.clone(), key, state_dir.join("facilitator"));
         let config = FacilitatorConfig { listen: loopback(facilitator_port), ..config };
         let facilitator = Facilitator::start(config).await?;
+
+        let key = Arc::new(keys::devnet(keys::BUNDLER)?);
+        let config = BundlerConfig::new(chain.clone(), key, state_dir.join("bundler"));
+        let bundler =
+            Bundler::start(BundlerConfig { listen: loopback(bundler_port), ..config }).await?;
 
         let node =
             Node::builder(chain.clone(), keys::devnet(keys::OPERATOR)?, state_dir.join("node"))
@@ -142,11 +154,19 @@ impl Stack {
 
         devnet.publish(ServiceUrls {
             facilitator: Some(facilitator.url()),
+            bundler: Some(bundler.url()),
             node: Some(node.url()),
             index: Some(index.url()),
         })?;
         let deployments = Deployments::from_json(&fs::read_to_string(devnet.deployments_path())?)?;
-        Ok(Self { _node: node, _facilitator: facilitator, _index: index, devnet, deployments })
+        Ok(Self {
+            _node: node,
+            _facilitator: facilitator,
+            _bundler: bundler,
+            _index: index,
+            devnet,
+            deployments,
+        })
     }
 
     /// The contracts' addresses and the services' URLs.
