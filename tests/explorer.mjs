@@ -134,7 +134,7 @@ try {
   assert.deepEqual(requests.filter((request) => !request.startsWith(`${url}/`)), []);
   await refusals();
   if (process.env.EXPLORER_PICTURE) {
-    await page.setViewportSize({ width: 1120, height: 880 });
+    await page.setViewportSize({ width: 1160, height: 892 });
     await page.emulateMedia({ colorScheme: "light" });
     await open(`operators/${main}`);
     await page.screenshot({ path: process.env.EXPLORER_PICTURE });

@@ -11,13 +11,13 @@ const TYPING_PAUSE_MS = 150;
 /** @type {(listing: any) => HTMLElement} */
 function card(listing) {
   const [price, ...others] = listing.prices;
-  const schema = listing.inputSchema && h("pre", { "aria-label": "Input schema" }, JSON.stringify(listing.inputSchema, null, 2));
+  const schema = listing.inputSchema && h("pre", { tabindex: 0 }, JSON.stringify(listing.inputSchema, null, 2));
   const details = h("details", {}, h("summary", {}, "Call it"), snippets(listing), schema && [h("h4", {}, "Input schema"), schema]);
   const standing = [
     operatorLink(listing.operator),
     `Rating ${listing.rating}`,
     zai(listing.stake),
-    listing.live ? `${Math.floor(listing.headroom * 100)}% free` : badge("offline"),
+    listing.live ? `${Math.floor(listing.headroom * 100)}% headroom` : badge("offline"),
   ];
   return h(
     "li",
@@ -50,10 +50,10 @@ export async function marketView(query) {
     "form",
     { role: "search", oninput: later, onsubmit },
     h("input", { type: "search", name: "q", value: query.get("q"), "aria-label": "What do you need?", placeholder: "What do you need?", autocomplete: "off" }),
-    h("select", { name: "asset", "aria-label": "Asset" }, h("option", { value: "" }, "Any asset"), chain.assets.map(option)),
     h(
       "div",
       { class: "options" },
+      h("select", { name: "asset", "aria-label": "Asset" }, h("option", { value: "" }, "Any asset"), chain.assets.map(option)),
       h("label", {}, h("input", { type: "checkbox", name: "offline", value: "true", checked: query.has("offline") }), "Include offline nodes"),
       only && h("label", {}, h("input", { type: "checkbox", name: "category", value: only, checked: true }), "Only ", foreign(only)),
     ),

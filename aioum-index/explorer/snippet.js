@@ -36,7 +36,7 @@ function code({ endpoint, tool, inputSchema, prices: [price] }) {
   const call = tool
     ? `agent.call(${pythonText(url)}, ${pythonText(tool)}, {${dict}})`
     : `agent.request("GET", ${pythonText(`${url}/...`)})`;
-  const Python = `import aioum\n\nwith aioum.Agent(network="${network}", budget="${price}") as agent:\n    print(${call}.text)`;
+  const Python = `import aioum\n\nwith aioum.Agent(network="${network}", budget="${price}") as agent:\n    answer = ${call}\n    print(answer.text)`;
   if (!tool) return { Python };
   const words = ["--network", network, "--budget", price, "--", url, tool, json(Object.fromEntries(values))];
   return { Python, Shell: `aioum call ${words.map(shellWord).join(" ")}` };
@@ -46,7 +46,7 @@ function code({ endpoint, tool, inputSchema, prices: [price] }) {
 export function snippets(listing) {
   if (listing.prices.length === 0 || !URL.canParse(listing.endpoint)) return [];
   return Object.entries(code(listing)).map(([language, text]) => {
-    const block = h("pre", {}, h("code", {}, text));
+    const block = h("pre", { tabindex: 0 }, h("code", {}, text));
     async function onclick() {
       // A page that is served without TLS has no clipboard.
       const copied = await navigator.clipboard?.writeText(text).then(() => true, () => false);

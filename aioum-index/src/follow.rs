@@ -76,6 +76,10 @@ impl Follower {
     async fn step(&mut self) -> Result<Next, Error> {
         let (head, tip) = (self.chain.head().await?, self.progress.checkpoints.last().copied());
         if tip.is_some_and(|tip| tip.hash == head.hash) {
+            let market = self.market.now();
+            if market.catching_up && market.operators.values().all(|operator| !operator.stale) {
+                self.market.change(|market| market.catching_up = false);
+            }
             return Ok(Next::Later);
         }
         let last_final = self.chain.final_block().await?.number.min(head.number);
@@ -267,8 +271,10 @@ impl Follower {
         let (progress, operators, services) = stored.await?;
         let tip = progress.checkpoints.last();
         self.market.change(|market| {
+            // After a step back, what the new chain still has must not seem gone.
+            market.catching_up |= tip.is_none_or(|tip| tip.block < market.block())
+                || operators.iter().any(|operator| operator.stale);
             market.tip = tip.map(|tip| (tip.block, tip.time));
-            market.catching_up = tip.is_none() || operators.iter().any(|operator| operator.stale);
             market.revision += 1;
             market.operators.clear();
             market.services.clear();

@@ -115,13 +115,15 @@ async fn measure(world: &World, store: &str, operators: usize, language: &Langua
     slowest
 }
 
+type Draw<'a> = &'a dyn Fn(&mut Rng) -> Query;
+
 fn queries(language: &Language) -> Vec<(&'static str, Vec<Query>)> {
     let mut random = Rng::with_seed(2);
     let among = |random: &mut Rng, places| language.words[random.usize(places)].as_str();
     let common = |random: &mut Rng| among(random, 0..10);
     let rare = |random: &mut Rng| among(random, 5000..30_000);
     let category = |random: &mut Rng| Some(format!("mcp:{}", among(random, 30..30 + CATEGORIES)));
-    let kinds: [(_, &dyn Fn(&mut Rng) -> Query); 9] = [
+    let kinds: [(_, Draw<'_>); 9] = [
         ("a common word", &|r| Query::text(common(r))),
         ("three common words", &|r| Query::text([common(r), common(r), common(r)].join(" "))),
         ("a rare word", &|r| Query::text(rare(r))),

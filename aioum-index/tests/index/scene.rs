@@ -215,7 +215,13 @@ impl Indexer {
     }
 
     pub async fn get(&self, path: &str) -> Value {
-        let (status, body) = self.request(path).await;
+        let mut answer = (0, Value::Null);
+        until("the index has caught up", async || {
+            answer = self.request(path).await;
+            answer.0 != 503
+        })
+        .await;
+        let (status, body) = answer;
         assert_eq!(status, 200, "{path}: {body}");
         body
     }

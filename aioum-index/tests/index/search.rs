@@ -4,7 +4,7 @@ use aioum_devnet::{
     on_both_stores,
     testing::{USDC, until},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     scene::{ZAI, delistCall, scene, unbondCall},
@@ -141,8 +141,7 @@ async fn a_large_catalogue_crowds_nobody_out(store: &str) {
     scene.set_price(&small, ETH, 1).await;
     let index = scene.index(store).await;
     index.complains(&flood, "100 tools are left out").await;
-    until("both are read", async || index.get("/status").await["listings"] == Value::from(2051))
-        .await;
+    until("both are read", async || index.get("/status").await["listings"] == 2051).await;
 
     let found = index.names(Query { limit: Some(3), ..Query::text("weather forecast") }).await;
     assert!(found.contains(&"outlook".to_owned()), "{found:?}");
