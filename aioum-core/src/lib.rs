@@ -27,6 +27,7 @@ pub mod decimal;
 mod deployments;
 mod domain;
 mod eip712;
+pub mod evidence;
 pub mod exact;
 pub mod funding;
 mod hello;
