@@ -4,11 +4,16 @@ use std::{fmt, sync::Arc};
 
 use aioum_chain::{EvidenceUri, Network};
 use aioum_core::{Address, Amount, SessionId, parse_amount};
+use bytes::Bytes;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 use tokio_util::sync::DropGuard;
 
-use crate::{AgentOptions, CallOptions, CallResult, Error, SessionReport, buying::Buyer};
+use crate::{
+    AgentOptions, CallOptions, CallResult, Error, Response, SessionReport,
+    buying::{Bought, Buyer, Order},
+    request::Request,
+};
 
 /// Pays for calls within a budget. Clones share it, and any number of calls may run at once.
 ///
@@ -63,7 +68,44 @@ impl Agent {
         arguments: &str,
         options: &CallOptions,
     ) -> Result<CallResult, Error> {
-        self.0.buyer.call(target, tool, arguments, options).await?.into_result()
+        match self.0.buyer.buy(Order::tool(target, tool, arguments)?, options).await? {
+            Bought::Answer(answer) => answer.into_result(),
+            Bought::Response(_) => unreachable!("only an HTTP request is answered by a stream"),
+        }
+    }
+
+    /// Makes an HTTP request, and pays if the server asks for it: by a session where one is
+    /// offered, or else by x402. Any other response is given as it came, whatever its status.
+    pub async fn request(
+        &self,
+        method: &str,
+        url: &str,
+        headers: &[(String, String)],
+        body: impl Into<Bytes>,
+    ) -> Result<Response, Error> {
+        self.request_with(method, url, headers, body, &CallOptions::default()).await
+    }
+
+    /// The same, with an idempotency key or a timeout.
+    pub async fn request_with(
+        &self,
+        method: &str,
+        url: &str,
+        headers: &[(String, String)],
+        body: impl Into<Bytes>,
+        options: &CallOptions,
+    ) -> Result<Response, Error> {
+        let order = Order::http(Request::new(method, url, headers, body.into())?);
+        let mut response = match self.0.buyer.buy(order, options).await? {
+            Bought::Answer(answer) => Response::from_answer(answer)?,
+            Bought::Response(response) => *response,
+        };
+        response.agent = Some(self.clone());
+        Ok(response)
+    }
+
+    pub(crate) fn max_response_bytes(&self) -> usize {
+        self.0.buyer.options.max_response_bytes
     }
 
     /// What is paid under the budget, with the calls whose outcome is not known yet.

@@ -47,7 +47,7 @@ pub enum Error {
     /// Repeating the call under the same idempotency key is safe.
     #[error("the outcome of the call is unknown, so its {amount} stays counted as spent: {reason}")]
     OutcomeUnknown { amount: Amount, session: Option<SessionId>, reason: String },
-    #[error("the call succeeded and cost {price}, but its result is no longer stored")]
+    #[error("the call succeeded and cost {price}, but its result is lost")]
     ResultLost { price: Amount },
     #[error("the response, which cost {price}, is longer than the limit of {limit} bytes")]
     ResponseTooLarge { limit: usize, price: Amount },
@@ -82,6 +82,10 @@ impl Error {
 
     pub(crate) fn not_served(reason: impl ToString) -> Self {
         Self::NotServed { reason: reason.to_string() }
+    }
+
+    pub(crate) fn unknown(amount: Amount, session: Option<SessionId>, why: impl ToString) -> Self {
+        Self::OutcomeUnknown { amount, session, reason: why.to_string() }
     }
 
     /// Whether a contract refused what was asked, and not merely the payer's signature.

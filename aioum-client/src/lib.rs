@@ -20,8 +20,11 @@ mod buying;
 mod error;
 mod folder;
 mod keeping;
+mod mcp;
 mod options;
 mod report;
+mod request;
+mod response;
 mod result;
 mod store;
 mod target;
@@ -30,6 +33,7 @@ mod transport;
 
 pub use aioum_chain::{EvidenceUri, Network, NetworkOptions};
 pub use aioum_core::{Address, Amount, Asset, LocalSigner, SessionId, SignedReceipt, Signer};
+pub use bytes::Bytes;
 
 pub use crate::{
     agent::Agent,
@@ -39,6 +43,7 @@ pub use crate::{
         AgentOptions, CallOptions, DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, DEFAULT_WINDOW,
     },
     report::{Debt, SessionReport, SessionState},
+    response::Response,
     result::CallResult,
 };
 

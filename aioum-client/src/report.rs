@@ -61,11 +61,11 @@ pub enum SessionState {
 pub struct Debt {
     /// Who took it.
     pub operator: Address,
-    /// From which session.
+    /// From which session. For an x402 payment it is the transfer's nonce.
     pub session: SessionId,
     /// How much.
     pub shortfall: Amount,
-    /// False if a crash of the agent may explain it. It then only narrows the operator's window.
+    /// False if a crash or a lost reply may explain it. It then only narrows the operator's window.
     pub certain: bool,
 }
 

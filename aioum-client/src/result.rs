@@ -5,7 +5,10 @@ use std::borrow::Cow;
 use aioum_core::{Address, Amount, B256, Outcome, SessionId, SignedReceipt};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, excerpt};
+use crate::{
+    error::{Error, Result, excerpt},
+    response::Head,
+};
 
 /// A tool's result, and what was paid for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,8 +40,11 @@ pub(crate) struct Bill {
     pub outcome: Outcome,
     pub price: Amount,
     pub operator: Option<Address>,
+    pub session: Option<SessionId>,
     pub receipt: Option<SignedReceipt>,
     pub transaction: Option<B256>,
+    /// If an HTTP response has none, its body is a node's transcript.
+    pub head: Option<Head>,
 }
 
 #[derive(Clone, Debug)]
@@ -55,28 +61,39 @@ pub(crate) struct Answer {
     pub body: Body,
 }
 
+impl Bill {
+    pub fn new(outcome: Outcome, price: Amount) -> Self {
+        let (operator, session, receipt, transaction, head) = Default::default();
+        Self { outcome, price, operator, session, receipt, transaction, head }
+    }
+
+    /// The error for a call that has no usable response.
+    pub fn failure(&self, body: &Body) -> Error {
+        let price = self.price;
+        match (self.outcome, body) {
+            (Outcome::Ok, &Body::LongerThan(limit)) => Error::ResponseTooLarge { limit, price },
+            (Outcome::Ok, _) => Error::ResultLost { price },
+            (Outcome::Failed, _) => Error::not_served("it failed, and its response is not whole"),
+            (Outcome::Cancelled, _) => Error::not_served("it was cancelled before it started"),
+            (Outcome::Interrupted, _) => {
+                Error::not_served("the node stopped while it ran, so its effects may have happened")
+            }
+        }
+    }
+}
+
 impl Answer {
     pub fn into_result(self) -> Result<CallResult> {
-        let Bill { outcome, price, operator, receipt, transaction } = *self.bill;
-        match (outcome, self.body) {
+        match (self.bill.outcome, self.body) {
             (Outcome::Ok, Body::Whole(body)) => {
-                let session = receipt.as_ref().map(|signed| signed.receipt.session_id);
+                let Bill { price, operator, session, receipt, transaction, .. } = *self.bill;
                 Ok(CallResult { json: text(body), price, operator, session, receipt, transaction })
             }
-            (Outcome::Ok, Body::Gone) => Err(Error::ResultLost { price }),
-            (Outcome::Ok, Body::LongerThan(limit)) => Err(Error::ResponseTooLarge { limit, price }),
             (Outcome::Failed, Body::Whole(body)) => {
                 let json = text(body);
                 Err(Error::ToolFailed { message: excerpt(&text_of(&json)), json })
             }
-            (Outcome::Failed, _) => {
-                let message = "its message is too long or no longer stored".into();
-                Err(Error::ToolFailed { message, json: "null".into() })
-            }
-            (Outcome::Cancelled, _) => Err(Error::not_served("it was cancelled before it started")),
-            (Outcome::Interrupted, _) => Err(Error::not_served(
-                "the node stopped while the tool ran, so its effects may have happened",
-            )),
+            (_, body) => Err(self.bill.failure(&body)),
         }
     }
 }

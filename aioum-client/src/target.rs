@@ -23,6 +23,18 @@ impl Target {
         Ok(Self(url))
     }
 
+    /// A node that sells HTTP has its own routes at the root.
+    pub fn origin(url: &Url) -> Self {
+        let mut origin = url.clone();
+        origin.set_path("");
+        origin.set_query(None);
+        Self(origin)
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.0
+    }
+
     pub fn route(&self, name: &str) -> Url {
         let mut url = self.0.clone();
         url.set_path(&format!("{}/{name}", self.0.path().trim_end_matches('/')));

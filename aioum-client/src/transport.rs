@@ -8,7 +8,10 @@ use reqwest::{
 };
 use serde::Serialize;
 
-use crate::{error::Error, target};
+use crate::{
+    error::{Error, excerpt},
+    target,
+};
 
 /// More than any reply needs that is not a result.
 pub(crate) const SMALL_REPLY: usize = 1 << 20;
@@ -21,6 +24,19 @@ pub(crate) struct Received {
 }
 
 impl Received {
+    pub async fn read(mut response: reqwest::Response, limit: usize) -> reqwest::Result<Self> {
+        let (status, headers) =
+            (response.status().as_u16(), std::mem::take(response.headers_mut()));
+        Ok(Self { status, headers, body: http::read_body(response, limit).await?.map(Bytes::from) })
+    }
+
+    /// The refusal in a body with an `error`, which is text or has a `message`.
+    pub fn complaint(&self) -> Error {
+        let body = serde_json::from_slice::<serde_json::Value>(self.bytes()).unwrap_or_default();
+        let words = body["error"].as_str().or(body["error"]["message"].as_str());
+        Error::Refused { reason: words.map_or_else(|| format!("HTTP {}", self.status), excerpt) }
+    }
+
     pub fn bytes(&self) -> &[u8] {
         self.body.as_deref().unwrap_or_default()
     }
@@ -35,9 +51,11 @@ pub(crate) fn to_json(value: &impl Serialize) -> Bytes {
 }
 
 pub(crate) async fn receive(request: RequestBuilder, limit: usize) -> reqwest::Result<Received> {
-    let mut response = request.send().await?;
-    let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
-    Ok(Received { status, headers, body: http::read_body(response, limit).await?.map(Bytes::from) })
+    Received::read(request.send().await?, limit).await
+}
+
+pub(crate) fn silent(url: &Url) -> Error {
+    Error::Unreachable { url: target::shown(url), reason: "no answer came in time".into() }
 }
 
 pub(crate) fn unreachable(url: &Url, error: reqwest::Error) -> Error {

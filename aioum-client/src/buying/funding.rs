@@ -202,7 +202,7 @@ impl Buyer {
     }
 
     /// `usual` is what is deposited if the user has set no amount.
-    async fn wish(&self, price: Units, least: Units, usual: Units) -> Result<Wish> {
+    pub(super) async fn wish(&self, price: Units, least: Units, usual: Units) -> Result<Wish> {
         let balance = self.keeper.chain.balance(self.token, self.client).await?;
         // Gas comes out of the same balance.
         let spare = if self.budget.asset == Asset::Eth { balance / 2 } else { balance };
@@ -232,10 +232,12 @@ impl Buyer {
                 price: amount(wish.price),
             },
         };
-        if !(short.passing || passing) {
+        self.inherit().await?;
+        if self.keeper.review_transfers().await? {
+            return Ok(Step::Again);
+        } else if !(short.passing || passing) {
             return Err(error);
         }
-        self.inherit().await?;
         self.yield_wanted().await?;
         Ok(Step::Poll(error))
     }

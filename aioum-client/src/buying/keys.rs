@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use aioum_chain::now;
-use aioum_core::{Amount, B256, Call, CallId, SessionId};
+use aioum_core::{B256, Call, CallId};
 use tokio::time::Instant;
 
 use super::{Buyer, Deadline};
@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result, excerpt},
     keeping::{Ending, Keeper},
     result::Answer,
-    store::{KeyClaim, Known, Sent},
+    store::{ExactPayment, KeyClaim, Known, Sent, Stored},
     tasks::Pauses,
 };
 
@@ -19,12 +19,14 @@ pub(super) enum Keyed {
     /// The caller is the one to run it.
     Claimed(Claim),
     Answered(Answer),
+    /// An x402 payment is signed under it, and has had no answer.
+    Resend(Claim, Box<ExactPayment>),
 }
 
 /// Holds a key until its call has left, or has failed to.
 pub(super) struct Claim {
     keeper: Arc<Keeper>,
-    call: CallId,
+    pub call: CallId,
 }
 
 impl Buyer {
@@ -60,17 +62,26 @@ impl Buyer {
                 (Known::Conflict, _) => {
                     return Err(Error::KeyConflict { key: excerpt(&claim.key) });
                 }
-                (Known::Busy(Some(Sent::Session { id, price, .. })), _) => {
-                    *obstacle = unknown(price, id, "an earlier call under its key is under way");
+                (Known::Busy(Some(sent)), _) => {
+                    *obstacle = sent.unknown("an earlier call under its key is under way");
                 }
-                (Known::Unanswered(Sent::Session { id, call, price }), _) => {
-                    *obstacle = unknown(price, id, "the node has not answered");
-                    match self.look_back(id, call, price).await? {
-                        Ok(ending) => {
-                            self.keeper.store_keyed(call, &ending).await?;
-                            continue;
-                        }
-                        Err(reason) => *obstacle = unknown(price, id, &reason),
+                (Known::Unanswered(call, Sent::Exact(payment)), _) => {
+                    if !self.keeper.is_void(&payment.record).await? {
+                        return Ok(Keyed::Resend(
+                            Claim { keeper: self.keeper.clone(), call },
+                            payment,
+                        ));
+                    }
+                    self.keeper.answers().await?.free(call).await?;
+                }
+                (Known::Unanswered(_, sent @ Sent::Session { id, call, .. }), _) => {
+                    *obstacle = sent.unknown("the node has not answered");
+                    let stored = self.keeper.records.session(id).await?;
+                    let stored =
+                        stored.ok_or_else(|| sent.unknown("its session is off the record"))?;
+                    match self.look_back(&stored, call).await {
+                        Ok(ending) => self.keeper.store_keyed(call, &ending).await?,
+                        Err(reason) => *obstacle = sent.unknown(reason),
                     }
                 }
                 (Known::Busy(None) | Known::Claimed, _) => {}
@@ -80,28 +91,19 @@ impl Buyer {
     }
 
     /// How a call ended whose caller is gone, or why that is not known yet.
-    async fn look_back(
-        &self,
-        id: SessionId,
-        call: Call,
-        price: Amount,
-    ) -> Result<Result<Ending, String>> {
-        let Some(stored) = self.keeper.records.session(id).await? else {
-            return Err(unknown(price, id, "its session is no longer on record"));
-        };
+    async fn look_back(&self, stored: &Stored, call: Call) -> Result<Ending, String> {
         let (record, open) = (&stored.record, &stored.progress.open);
         let cleared = record.status.is_closed() && record.shortfall == 0 && open.contains(&call);
-        Ok(match self.keeper.fetch(record, call).await {
-            Ok(answer) => Ok(Ending::Answered(answer)),
+        match self.keeper.fetch(record, call).await {
             Err(_) if cleared => Ok(Ending::Cleared),
-            Err(reason) => Err(reason),
-        })
+            fetched => fetched.map(Ending::Answered),
+        }
     }
 }
 
 impl Claim {
     /// Keeps an answer that no session paid for.
-    pub async fn finish(self, answer: &Answer) -> Result<()> {
+    pub async fn finish(&self, answer: &Answer) -> Result<()> {
         Ok(self.keeper.answers().await?.finish(self.call, answer.clone()).await?)
     }
 }
@@ -114,8 +116,4 @@ impl Drop for Claim {
             .tasks
             .spawn(async move { keeper.answers().await.ok()?.release(call).await.ok() });
     }
-}
-
-pub(super) fn unknown(amount: Amount, session: SessionId, reason: &str) -> Error {
-    Error::OutcomeUnknown { amount, session: Some(session), reason: reason.to_owned() }
 }

@@ -14,6 +14,7 @@ use crate::{
     error::{Error, Result},
     keeping::{Session, Ticket, Wait},
     lock,
+    mcp::McpServer,
     target::Target,
 };
 
@@ -37,6 +38,8 @@ pub(super) type Turn = OwnedMutexGuard<Option<Arc<Session>>>;
 /// What is known of one node.
 #[derive(Default)]
 pub(super) struct Lanes {
+    /// How it is spoken to, if it is a stock MCP server.
+    pub server: Option<McpServer>,
     by_service: HashMap<ServiceId, Arc<Lane>>,
     by_name: HashMap<String, Arc<Lane>>,
 }
@@ -47,30 +50,31 @@ impl Buyer {
         lock(&self.lanes).get(target)?.by_name.get(name).cloned()
     }
 
-    pub(super) fn lane(&self, target: &Target, service_id: ServiceId) -> Arc<Lane> {
+    pub(super) fn with_lanes<T>(&self, target: &Target, with: impl FnOnce(&mut Lanes) -> T) -> T {
         let mut nodes = lock(&self.lanes);
         if nodes.len() >= REMEMBERED {
             nodes.retain(|_, node| {
                 node.by_service.values().any(|lane| lane.turn.try_lock().is_err())
             });
         }
-        let lanes = nodes.entry(target.clone()).or_default();
-        let new = || Lane {
-            target: target.clone(),
-            service_id,
-            turn: Arc::default(),
-            obstacle: None.into(),
-        };
-        lanes.by_service.entry(service_id).or_insert_with(|| new().into()).clone()
+        with(nodes.entry(target.clone()).or_default())
+    }
+
+    pub(super) fn lane(&self, target: &Target, service_id: ServiceId) -> Arc<Lane> {
+        let (turn, obstacle) = Default::default();
+        let new = || Arc::new(Lane { target: target.clone(), service_id, turn, obstacle });
+        self.with_lanes(target, |lanes| {
+            lanes.by_service.entry(service_id).or_insert_with(new).clone()
+        })
     }
 
     pub(super) fn remember(&self, lane: &Arc<Lane>, name: &str) {
-        if let Some(Lanes { by_name, .. }) = lock(&self.lanes).get_mut(&lane.target) {
+        self.with_lanes(&lane.target, |Lanes { by_name, .. }| {
             if by_name.len() >= REMEMBERED {
                 by_name.clear();
             }
             by_name.insert(name.to_owned(), lane.clone());
-        }
+        });
     }
 
     pub(super) fn forget(&self, target: &Target, name: &str) {

@@ -1,11 +1,16 @@
 //! Spending a budget: from a target and a request to an issued call.
 
-mod call;
+mod attend;
+mod delivery;
 mod deposit;
+mod exact;
 mod funding;
 mod keys;
 mod lane;
 mod listing;
+mod order;
+mod quote;
+mod x402;
 
 use std::{
     collections::HashMap,
@@ -17,6 +22,7 @@ use aioum_core::{Address, Signer, funding::TokenDomain};
 use tokio::{sync::OnceCell, time::Instant};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::order::{Bought, Order};
 use crate::{
     AgentOptions,
     error::{Error, Result},
@@ -41,12 +47,14 @@ pub(crate) struct Buyer {
     lanes: Mutex<HashMap<Target, lane::Lanes>>,
 }
 
-/// The two moments at which a call's time runs out.
+/// When a call's time runs out.
 #[derive(Clone, Copy)]
 struct Deadline {
     /// After this nothing is sent, and the node is asked to cancel.
     give_up: Instant,
     end: Instant,
+    /// The timeout, which each wait for a part of a streamed body has anew.
+    whole: Duration,
 }
 
 impl Buyer {
@@ -132,6 +140,6 @@ impl Deadline {
     /// The last tenth, and at most five seconds, is kept for the cancel.
     fn after(timeout: Duration) -> Self {
         let end = Instant::now() + timeout;
-        Self { give_up: end - (timeout / 10).min(Duration::from_secs(5)), end }
+        Self { give_up: end - (timeout / 10).min(Duration::from_secs(5)), end, whole: timeout }
     }
 }

@@ -81,7 +81,8 @@ impl Keeper {
             let this = self.clone();
             self.tasks.see_through(async move { this.advance(&session).await })
         });
-        join_all(steps).await.into_iter().filter_map(Result::transpose).collect()
+        let (reports, reviewed) = tokio::join!(join_all(steps), self.review_transfers());
+        reviewed.and(reports.into_iter().filter_map(Result::transpose).collect())
     }
 
     /// Gives no report for a session that never opened and now never can.

@@ -1,14 +1,18 @@
 //! Looking after sessions until their money is final. None of it needs a budget or spends one.
 
+mod cancel;
 mod closing;
 mod exchange;
 mod relay;
+mod reply;
 mod session;
+mod stream;
+mod transfers;
 
 use std::{
     collections::BTreeMap,
     path::Path,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::AtomicBool},
 };
 
 use aioum_chain::{Block, Chain, Network, Sender, http, keys};
@@ -41,6 +45,7 @@ pub(crate) struct Keeper {
     sender: OnceCell<Sender>,
     answers: OnceCell<Answers>,
     sessions: Mutex<BTreeMap<SessionId, Arc<Session>>>,
+    follows_transfers: AtomicBool,
     final_block: tokio::sync::Mutex<Option<(Instant, Block)>>,
 }
 
@@ -66,6 +71,7 @@ impl Keeper {
             sender: OnceCell::new(),
             answers: OnceCell::new(),
             sessions: Mutex::default(),
+            follows_transfers: AtomicBool::new(false),
             final_block: Default::default(),
         }))
     }
@@ -101,7 +107,8 @@ impl Keeper {
         }
         lock(&self.sessions).insert(session.id, session.clone());
         for call in open {
-            self.tasks.spawn(Exchange::new(self, &session, call).recall());
+            let keyed = Answers::exist(&self.records);
+            self.tasks.spawn(Exchange::new(self, &session, call, keyed).conclude(None));
         }
         self.tasks.spawn(self.clone().tend(session.clone()));
         Ok(session)

@@ -5,11 +5,10 @@ use std::time::Duration;
 use aioum_chain::{At, Sender, SenderOptions, Url};
 use aioum_core::{Session, SessionId, relay::Relayed};
 use backon::Retryable;
-use serde::Deserialize;
 
 use super::Keeper;
 use crate::{
-    error::{Error, Result, excerpt},
+    error::{Error, Result},
     tasks::FEW_TRIES,
     transport::{self, SMALL_REPLY},
 };
@@ -125,7 +124,7 @@ impl Keeper {
             match received.status {
                 200 => Ok(()),
                 status => Err(Declined {
-                    error: Error::Refused { reason: complaint(status, received.bytes()) },
+                    error: received.complaint(),
                     passing: status == 429 || status >= 500,
                 }),
             }
@@ -144,14 +143,4 @@ impl Error {
         let reason = format!("the facilitator failed ({said}), and so did a transaction: {own}");
         Self::DepositFailed { reason }
     }
-}
-
-fn complaint(status: u16, body: &[u8]) -> String {
-    #[derive(Deserialize)]
-    struct Body {
-        error: serde_json::Value,
-    }
-    let error = serde_json::from_slice::<Body>(body).map(|body| body.error).unwrap_or_default();
-    let words = error.as_str().or(error["message"].as_str());
-    words.map_or_else(|| format!("HTTP {status}"), excerpt)
 }

@@ -33,6 +33,7 @@ pub(crate) struct Session {
     pub terms: Terms,
     pub asset: Asset,
     pub target: Target,
+    pub mcp_url: aioum_chain::Url,
     /// Held for the whole of a deposit, and of a step towards closing.
     pub record: tokio::sync::Mutex<Record>,
     /// Told when a call ends, a caller leaves or the session retires.
@@ -82,6 +83,7 @@ impl Session {
             terms: record.terms,
             asset: record.asset,
             target: record.target.clone(),
+            mcp_url: record.target.route("mcp"),
             record: record.into(),
             changed: Notify::new(),
             retired: CancellationToken::new(),

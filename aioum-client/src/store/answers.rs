@@ -10,8 +10,11 @@ use aioum_chain::{
 use aioum_core::{Address, Amount, B256, Call, CallId, SessionId, Timestamp, request_hash};
 use serde::{Deserialize, Serialize};
 
-use super::{Records, Scope, from_json, to_json};
-use crate::result::{Answer, Bill, Body};
+use super::{ExactPayment, Records, Scope, from_json, to_json};
+use crate::{
+    Error,
+    result::{Answer, Bill, Body},
+};
 
 const FILE: &str = "answers.sqlite";
 const KEPT_SECONDS: u64 = 7 * 24 * 3600;
@@ -55,6 +58,17 @@ pub(crate) struct KeyClaim {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Sent {
     Session { id: SessionId, call: Call, price: Amount },
+    Exact(Box<ExactPayment>),
+}
+
+impl Sent {
+    /// The error for as long as its outcome is not known.
+    pub fn unknown(&self, reason: impl ToString) -> Error {
+        match self {
+            Self::Session { id, price, .. } => Error::unknown(*price, Some(*id), reason),
+            Self::Exact(payment) => Error::unknown(payment.record.amount(), None, reason),
+        }
+    }
 }
 
 /// What stands under a key.
@@ -64,7 +78,7 @@ pub(crate) enum Known {
     /// Another caller is at work on it.
     Busy(Option<Sent>),
     /// A call left, and its caller is gone without an answer.
-    Unanswered(Sent),
+    Unanswered(CallId, Sent),
     Answered(Answer),
     Conflict,
 }
@@ -144,15 +158,15 @@ impl Answers {
 
     /// Frees the key of a call that is known not to be billed.
     pub async fn free(&self, call: CallId) -> Result<(), StoreError> {
-        self.delete(call, "DELETE FROM keys WHERE call = ? AND bill IS NULL").await
+        self.change(call, "DELETE FROM keys WHERE call = ? AND bill IS NULL").await
     }
 
     /// Ends a claim. A key whose call has left stays taken.
     pub async fn release(&self, call: CallId) -> Result<(), StoreError> {
-        self.delete(call, "DELETE FROM keys WHERE call = ? AND bill IS NULL AND sent IS NULL").await
+        self.change(call, "UPDATE keys SET busy_until = 0 WHERE call = ? AND bill IS NULL").await
     }
 
-    async fn delete(&self, call: CallId, statement: &'static str) -> Result<(), StoreError> {
+    async fn change(&self, call: CallId, statement: &'static str) -> Result<(), StoreError> {
         self.store.write_unsynced(move |sql| sql.execute(statement, [call.0]).map(drop)).await
     }
 }
@@ -164,7 +178,7 @@ fn look_up(
     name: B256,
     request: B256,
 ) -> rusqlite::Result<Option<Known>> {
-    let query = "SELECT request, owner, busy_until, sent, bill, response FROM keys
+    let query = "SELECT request, owner, busy_until, sent, bill, response, call FROM keys
         LEFT JOIN responses ON key = number WHERE name = ? AND chain = ?";
     let known = sql.prepare_cached(query)?.query_row(params![name.0, scope.chain], |row| {
         let (sent, bill): (Option<Sent>, Option<Box<Bill>>) =
@@ -178,7 +192,12 @@ fn look_up(
             return Ok(Some(Known::Answered(Answer { bill, body })));
         }
         let busy = now() <= row.get(2)? && scope.owner.is_alive(row.get_ref(1)?.as_str()?);
-        Ok(if busy { Some(Known::Busy(sent)) } else { sent.map(Known::Unanswered) })
+        let call = CallId::new(row.get(6)?);
+        Ok(if busy {
+            Some(Known::Busy(sent))
+        } else {
+            sent.map(|sent| Known::Unanswered(call, sent))
+        })
     });
     Ok(known.optional()?.flatten())
 }

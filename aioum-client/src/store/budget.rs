@@ -109,6 +109,11 @@ impl Db<'_> {
             usage.spent += record.spent(progress);
             usage.held += record.held(progress);
         }
+        for transfer in self.transfers("budget = ?2", &budget.name)? {
+            let units = if transfer.asset == budget.asset { transfer.transfer.value } else { 0 };
+            usage.spent += if transfer.declined { 0 } else { units };
+            usage.held += units;
+        }
         Ok(Account { usage, sessions, contended: now() < contended_at + SHARING_SECONDS })
     }
 

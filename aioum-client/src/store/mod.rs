@@ -6,6 +6,7 @@ mod debts;
 mod owner;
 mod record;
 mod sessions;
+mod transfers;
 
 use std::{
     path::{Path, PathBuf},
@@ -25,6 +26,7 @@ pub(crate) use self::{
     budget::{Grant, Shortage, Wish},
     owner::{Owner, lock_file},
     record::{Phase, Progress, Record, Stored},
+    transfers::{ExactPayment, Fate, TransferRecord},
 };
 
 const FORMAT: Format = Format {
@@ -112,6 +114,15 @@ impl Records {
     ) -> Result<T, StoreError> {
         let scope = self.scope.clone();
         self.store.read(move |sql| job(&Db { sql, scope: &scope })).await
+    }
+
+    /// The change survives a killed process, and a power cut may lose it.
+    async fn write_unsynced<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Db<'_>) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let scope = self.scope.clone();
+        self.store.write_unsynced(move |sql| job(&Db { sql, scope: &scope })).await
     }
 
     /// The change is on disk when this returns.

@@ -85,19 +85,13 @@ impl Records {
         .await
     }
 
-    /// Survives a killed process, and a power cut may lose it.
-    ///
     /// `progress` is asked for when it is written, so that an older one never replaces a newer.
     pub async fn save_progress(
         &self,
         number: i64,
         progress: impl FnOnce() -> Progress + Send + 'static,
     ) -> Result<(), StoreError> {
-        let scope = self.scope.clone();
-        let job = move |sql: &rusqlite::Transaction<'_>| {
-            Db { sql, scope: &scope }.set_progress(number, &progress())
-        };
-        self.store.write_unsynced(job).await
+        self.write_unsynced(move |db| db.set_progress(number, &progress())).await
     }
 
     /// Forgets a session that can never open.

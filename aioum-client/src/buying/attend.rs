@@ -1,0 +1,79 @@
+//! A caller's wait for an issued call.
+
+use aioum_core::{Call, Outcome, wire::Refused};
+use tokio::time::{sleep_until, timeout_at};
+
+use super::{Buyer, Deadline, order::Bought};
+use crate::{
+    error::{Error, Result},
+    keeping::{Ending, Exchange, Outgoing, Ticket},
+    lock,
+};
+
+/// How a paid try ended.
+pub(super) enum Try {
+    Served(Bought),
+    /// The node turned it down, and it is known not to be billed.
+    Refused(Refused),
+}
+
+impl Buyer {
+    /// Sends an issued call. If the caller leaves or its time runs out, the call is brought to an
+    /// end in the background.
+    pub(super) async fn attend(
+        &self,
+        ticket: Ticket,
+        call: Call,
+        outgoing: Outgoing,
+        keyed: bool,
+        deadline: Deadline,
+    ) -> Result<Try> {
+        let (session, price) = (ticket.session.clone(), self.options.amount(ticket.price));
+        let exchange = Exchange::new(&self.keeper, &session, call, keyed);
+        let watch = exchange.watch.clone();
+        let mut running = self.keeper.tasks.see_through(exchange.run(outgoing));
+        let _leaving = watch.give_up.drop_guard_ref();
+        let mut ticket = Some(ticket);
+        let ended = async {
+            tokio::select! {
+                biased;
+                ending = &mut running => return ending,
+                () = watch.give_up.cancelled() => {}
+                () = sleep_until(deadline.give_up) => session.note_failure(),
+            }
+            watch.give_up.cancel();
+            if lock(&watch.refusal).as_ref().is_some_and(ends_session) {
+                session.retire();
+            }
+            // Closing may be the only way left to learn the outcome, and it waits for callers.
+            ticket = None;
+            running.await
+        };
+        let ending = timeout_at(deadline.end, ended).await.unwrap_or(Ending::Unknown);
+        match ending {
+            Ending::Streaming(stream) => {
+                let response = stream.into_response(ticket, price, deadline.whole, &self.closed);
+                Ok(Try::Served(Bought::Response(response.into())))
+            }
+            Ending::Answered(answer) if answer.bill.outcome != Outcome::Cancelled => {
+                Ok(Try::Served(Bought::Answer(answer)))
+            }
+            Ending::Answered(_) | Ending::Cleared => match lock(&watch.refusal).take() {
+                Some(refused) => {
+                    if ends_session(&refused) {
+                        session.retire();
+                    }
+                    Ok(Try::Refused(refused))
+                }
+                None => Err(Error::not_served(watch.trouble())),
+            },
+            Ending::Unsent(error) => Err(error),
+            Ending::Unknown => Err(Error::unknown(price, Some(session.id), watch.trouble())),
+        }
+    }
+}
+
+/// No figure of the node's is believed: a session that it will not take is left for a new one.
+pub(super) fn ends_session(refused: &Refused) -> bool {
+    refused.reason.status() == 402
+}

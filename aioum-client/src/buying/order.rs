@@ -1,0 +1,141 @@
+//! A purchase, from what is wanted to the way it is paid for.
+
+use std::sync::Arc;
+
+use aioum_chain::random;
+use aioum_core::{
+    B256, Call, CallId, Payment, request_hash,
+    wire::{Reason, Refused, ToolCall, header, http},
+};
+
+use super::{
+    Buyer, Deadline,
+    attend::{Try, ends_session},
+    keys::Keyed,
+    quote::Quote,
+};
+use crate::{
+    CallOptions, Response,
+    error::{Error, Result, excerpt},
+    keeping::Outgoing,
+    request::Request,
+    result::Answer,
+    target::Target,
+};
+
+/// What is wanted.
+pub(crate) struct Order<'a> {
+    pub(super) target: Target,
+    /// The tool, or the method and path. One name has one service at a node.
+    pub(super) name: String,
+    pub(super) goods: Goods<'a>,
+    hash: B256,
+}
+
+pub(super) enum Goods<'a> {
+    Tool { call: ToolCall<'a>, arguments: &'a str },
+    Http(Box<Request>),
+}
+
+pub(crate) enum Bought {
+    Answer(Answer),
+    /// Its body is still to come.
+    Response(Box<Response>),
+}
+
+impl<'a> Order<'a> {
+    pub fn tool(target: &str, tool: &'a str, arguments: &'a str) -> Result<Self> {
+        let (target, tool) = (Target::parse(target)?, tool.trim());
+        let call = ToolCall::new(tool, arguments).map_err(Error::invalid)?;
+        let (name, hash) = (tool.to_owned(), call.request_hash());
+        Ok(Self { target, name, goods: Goods::Tool { call, arguments }, hash })
+    }
+
+    pub fn http(request: Request) -> Self {
+        let (target, hash) = (Target::origin(&request.url), request.hash());
+        let name = format!("{} {}", request.method, request.url.path());
+        Self { target, name, goods: Goods::Http(request.into()), hash }
+    }
+
+    fn outgoing(&self, payment: &Payment) -> Outgoing {
+        match &self.goods {
+            Goods::Tool { call, .. } => Outgoing::Tool(call.body(Some(payment)).into()),
+            Goods::Http(request) => {
+                Outgoing::Http(request.with_payment(http::PAYMENT, header::encode(payment)).into())
+            }
+        }
+    }
+
+    fn refusal(&self, refused: Refused) -> Error {
+        match refused.reason {
+            Reason::UnknownTool => Error::UnknownTool { tool: excerpt(&self.name) },
+            _ => Error::Refused { reason: refused.message },
+        }
+    }
+}
+
+impl Buyer {
+    /// What is off the path of most calls is boxed, so that its large futures cost them nothing.
+    pub async fn buy(self: &Arc<Self>, order: Order<'_>, options: &CallOptions) -> Result<Bought> {
+        options.check()?;
+        let deadline = Deadline::after(options.timeout.unwrap_or(self.options.timeout));
+        let (target, name, mut may_move) = (&order.target, &order.name, true);
+        loop {
+            self.check_open()?;
+            let call = Call { id: CallId::new(random()), request_hash: order.hash };
+            let mut claim = None;
+            if let Some(key) = &options.idempotency_key {
+                let whole =
+                    request_hash("at", &[target.url().as_str().as_bytes(), &order.hash[..]]);
+                match Box::pin(self.claim(key, whole, call.id, deadline)).await? {
+                    Keyed::Answered(answer) => return Ok(Bought::Answer(answer)),
+                    Keyed::Claimed(claimed) => claim = Some(claimed),
+                    Keyed::Resend(claimed, payment) => {
+                        return Box::pin(self.resend(&order, claimed, *payment, deadline)).await;
+                    }
+                }
+            }
+            let (lane, offer) = match self.known_lane(target, name) {
+                Some(lane) => (lane, None),
+                None => match Box::pin(self.quote(&order, deadline)).await? {
+                    Quote::Free(bought) => {
+                        if let (Some(claim), Bought::Answer(answer)) = (claim, &bought) {
+                            claim.finish(answer).await?;
+                        }
+                        return Ok(bought);
+                    }
+                    Quote::Demand(demand, unpaid) => match self.choose(demand.sessions()) {
+                        Ok(offer) => (self.lane(target, offer.service_id), Some(offer)),
+                        Err(error)
+                            if demand.exact().is_empty() && !demand.sessions().is_empty() =>
+                        {
+                            return Err(error);
+                        }
+                        Err(_) => {
+                            return Box::pin(self.pay(&demand, unpaid, claim, deadline)).await;
+                        }
+                    },
+                },
+            };
+            let ticket = self.issue(&lane, offer.as_ref(), call, deadline).await;
+            let ticket = ticket.inspect_err(|error| {
+                if matches!(error, Error::BadOffer { .. }) {
+                    self.forget(target, name);
+                }
+            })?;
+            if offer.is_some() {
+                self.remember(&lane, name);
+            }
+            let outgoing = order.outgoing(&ticket.payment);
+            let refused =
+                match self.attend(ticket, call, outgoing, claim.is_some(), deadline).await? {
+                    Try::Served(bought) => return Ok(bought),
+                    Try::Refused(refused) => refused,
+                };
+            self.forget(target, name);
+            if !(ends_session(&refused) && std::mem::take(&mut may_move)) {
+                return Err(order.refusal(refused));
+            }
+        }
+    }
+}

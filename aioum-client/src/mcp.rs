@@ -1,0 +1,204 @@
+//! Calling a tool on any MCP server that speaks streamable HTTP.
+
+use std::future::ready;
+
+use aioum_chain::{Url, random};
+use aioum_core::wire::{Reason, Refused, x402::META_PAYMENT};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt};
+use reqwest::{
+    Client, RequestBuilder,
+    header::{ACCEPT, CONTENT_TYPE, HeaderValue},
+};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json, value::RawValue};
+use sse_stream::SseByteStream;
+
+use crate::{
+    error::{Error, Result, excerpt},
+    target::Target,
+    transport::{self, Received, SMALL_REPLY},
+};
+
+const HANDSHAKE_VERSION: &str = "2025-11-25";
+const STATELESS_VERSION: &str = "2026-07-28";
+const VERSION_HEADER: &str = "mcp-protocol-version";
+const SESSION_HEADER: &str = "mcp-session-id";
+
+#[derive(Clone)]
+pub(crate) struct McpServer {
+    pub url: Url,
+    dialect: Dialect,
+}
+
+#[derive(Clone)]
+enum Dialect {
+    /// JSON-RPC with no MCP headers, which is how a node is asked.
+    Bare,
+    Handshake {
+        version: HeaderValue,
+        session: Option<HeaderValue>,
+    },
+    Stateless,
+}
+
+impl McpServer {
+    pub fn bare(target: &Target) -> Self {
+        Self { url: target.route("mcp"), dialect: Dialect::Bare }
+    }
+
+    /// Finds a server's endpoint and its revision of MCP.
+    pub async fn connect(client: &Client, target: &Target) -> Result<Self> {
+        let params = json!({
+            "protocolVersion": HANDSHAKE_VERSION,
+            "capabilities": {},
+            "clientInfo": {"name": "aioum", "version": env!("CARGO_PKG_VERSION")},
+        });
+        let initialize =
+            json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params});
+        let body = transport::to_json(&initialize);
+        for url in [target.route("mcp"), target.route("mcp/"), target.url().clone()] {
+            let mut server = Self { url, dialect: Dialect::Stateless };
+            let reply = receive(server.post(client, body.clone()), SMALL_REPLY).await;
+            let reply = reply.map_err(|error| transport::unreachable(&server.url, error))?;
+            let message = serde_json::from_slice::<Value>(reply.bytes()).unwrap_or_default();
+            let agreed = message["result"]["protocolVersion"].as_str().map(HeaderValue::try_from);
+            if let Some(Ok(version)) = agreed {
+                let session = reply.headers.get(SESSION_HEADER).cloned();
+                server.dialect = Dialect::Handshake { version, session };
+                let done = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
+                let sent = server.post(client, Bytes::from_static(done.as_bytes())).send().await;
+                sent.map_err(|error| transport::unreachable(&server.url, error))?;
+                return Ok(server);
+            } else if message["jsonrpc"].is_string() {
+                return Ok(server);
+            } else if !matches!(reply.status, 300..400 | 404 | 405) {
+                return Err(reply.complaint());
+            }
+        }
+        Err(Error::Refused { reason: format!("{target} is neither a node nor an MCP server") })
+    }
+
+    /// `arguments` is JSON that has been checked.
+    pub fn call(
+        &self,
+        client: &Client,
+        tool: &str,
+        arguments: &str,
+        payment: Option<&Value>,
+    ) -> RequestBuilder {
+        let mut meta = serde_json::Map::new();
+        meta.extend(payment.map(|payment| (META_PAYMENT.into(), payment.clone())));
+        if let Dialect::Stateless = self.dialect {
+            meta.insert("io.modelcontextprotocol/protocolVersion".into(), STATELESS_VERSION.into());
+            meta.insert("io.modelcontextprotocol/clientCapabilities".into(), json!({}));
+        }
+        let meta =
+            if meta.is_empty() { String::new() } else { format!(r#","_meta":{}"#, json!(meta)) };
+        // Calls that share an MCP session need ids of their own.
+        let (id, name) = (u32::from_be_bytes(random()), json!(tool));
+        let params = format!(r#""params":{{"name":{name}{meta},"arguments":{arguments}}}"#);
+        let body = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call",{params}}}"#);
+        let request = self.post(client, body.into());
+        match self.dialect {
+            Dialect::Stateless => request
+                .header(VERSION_HEADER, STATELESS_VERSION)
+                .header("mcp-method", "tools/call")
+                .header("mcp-name", tool),
+            _ => request,
+        }
+    }
+
+    fn post(&self, client: &Client, body: Bytes) -> RequestBuilder {
+        let mut request = transport::post(client, self.url.clone(), body);
+        if let Dialect::Handshake { version, session } = &self.dialect {
+            request = request.header(VERSION_HEADER, version);
+            request =
+                session.iter().fold(request, |request, id| request.header(SESSION_HEADER, id));
+        }
+        match self.dialect {
+            Dialect::Bare => request,
+            _ => request.header(ACCEPT, "application/json, text/event-stream"),
+        }
+    }
+}
+
+/// Sends a request. The reply's body is the JSON-RPC answer, also if it came in an event stream.
+pub(crate) async fn receive(request: RequestBuilder, limit: usize) -> reqwest::Result<Received> {
+    let mut response = request.send().await?;
+    let kind = response.headers().get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    if !kind.to_ascii_lowercase().starts_with(b"text/event-stream") {
+        return Received::read(response, limit).await;
+    }
+    let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
+    #[derive(Deserialize)]
+    struct Message {
+        method: Option<IgnoredAny>,
+    }
+    let (mut length, mut broken) = (0, None);
+    let pieces =
+        response.bytes_stream().map_err(|error| broken = Some(error)).take_while(|piece| {
+            length += piece.as_ref().map_or(0, Bytes::len);
+            ready(piece.is_ok() && length <= limit)
+        });
+    let pieces = pieces.filter_map(|piece| ready(piece.ok().map(Ok::<_, std::io::Error>)));
+    let events = SseByteStream::new(pieces).take_while(|event| ready(event.is_ok()));
+    let is_answer =
+        |data: &String| matches!(serde_json::from_str(data), Ok(Message { method: None }));
+    let answers =
+        events.filter_map(|event| ready(event.ok().and_then(|e| e.data).filter(is_answer)));
+    let answer = Box::pin(answers).next().await;
+    match (answer, broken) {
+        (None, Some(error)) => Err(error),
+        (None, None) if length > limit => Ok(Received { status, headers, body: None }),
+        (answer, _) => {
+            Ok(Received { status, headers, body: Some(answer.unwrap_or_default().into()) })
+        }
+    }
+}
+
+/// What a tool answered.
+pub(crate) struct ToolResult {
+    pub json: Bytes,
+    pub is_error: bool,
+    pub meta: Value,
+}
+
+impl Received {
+    /// Whether a server that is no node turned the request away before it ran anything.
+    pub fn wants_handshake(&self) -> bool {
+        let from_node = Refused::read(self.status, self.bytes()).reason != Reason::Internal;
+        matches!(self.status, 300..=400 | 404..=406) && !from_node
+    }
+
+    pub fn tool_result(&self) -> Option<ToolResult> {
+        #[derive(Deserialize)]
+        struct Envelope<'a> {
+            #[serde(borrow)]
+            result: &'a RawValue,
+        }
+        #[derive(Deserialize)]
+        struct Flags {
+            #[serde(default, rename = "isError")]
+            is_error: Option<bool>,
+            #[serde(default, rename = "_meta")]
+            meta: Value,
+        }
+        let whole = self.body.as_ref()?;
+        let result = serde_json::from_slice::<Envelope>(whole).ok()?.result.get();
+        let Flags { is_error, meta } = serde_json::from_str(result).ok()?;
+        Some(ToolResult {
+            json: whole.slice_ref(result.as_bytes()),
+            is_error: is_error == Some(true),
+            meta,
+        })
+    }
+
+    /// The error for a reply that has no result.
+    pub fn tool_error(&self, tool: &str) -> Error {
+        match Refused::read(self.status, self.bytes()).reason {
+            Reason::UnknownTool => Error::UnknownTool { tool: excerpt(tool) },
+            _ => self.complaint(),
+        }
+    }
+}

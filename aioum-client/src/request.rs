@@ -1,0 +1,63 @@
+//! An HTTP request that can be sent again, with a payment or without.
+
+use aioum_chain::Url;
+use aioum_core::{B256, wire::http};
+use bytes::Bytes;
+use reqwest::{
+    Client, Method, RequestBuilder,
+    header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_ENCODING},
+};
+
+use crate::{
+    error::{Error, Result, excerpt},
+    target,
+};
+
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub method: Method,
+    pub url: Url,
+    headers: HeaderMap,
+    body: Bytes,
+}
+
+impl Request {
+    pub fn new(method: &str, url: &str, pairs: &[(String, String)], body: Bytes) -> Result<Self> {
+        let method = method.trim().to_ascii_uppercase().parse::<Method>();
+        let method = method.map_err(|_| Error::invalid("the method is not one word, like GET"))?;
+        let mut headers = HeaderMap::new();
+        for (name, value) in pairs {
+            // The value is left out, since it may be a secret.
+            let bad = || Error::invalid(format!("the header {:?} cannot be sent", excerpt(name)));
+            let name = HeaderName::try_from(name.trim()).map_err(|_| bad())?;
+            let value = HeaderValue::from_bytes(value.trim().as_bytes()).map_err(|_| bad())?;
+            headers.try_append(name, value).map_err(|_| bad())?;
+        }
+        // The body is whole, and its length is ours to state.
+        headers.remove(TRANSFER_ENCODING);
+        headers.remove(CONTENT_LENGTH);
+        if body.is_empty() && matches!(method, Method::POST | Method::PUT | Method::PATCH) {
+            headers.insert(CONTENT_LENGTH, HeaderValue::from(0));
+        }
+        Ok(Self { method, url: target::parse_url(url)?, headers, body })
+    }
+
+    pub fn hash(&self) -> B256 {
+        let query = self.url.query().map(|query| format!("?{query}")).unwrap_or_default();
+        http::request_hash(self.method.as_str(), &(self.url.path().to_owned() + &query), &self.body)
+    }
+
+    /// `payment` is in base64.
+    pub fn with_payment(&self, header: &'static str, payment: String) -> Self {
+        let mut paid = self.clone();
+        let mut payment = HeaderValue::try_from(payment).expect("base64 is fit for a header");
+        payment.set_sensitive(true);
+        paid.headers.insert(header, payment);
+        paid
+    }
+
+    pub fn build(&self, client: &Client) -> RequestBuilder {
+        let Self { method, url, headers, body } = self.clone();
+        client.request(method, url).headers(headers).body(body)
+    }
+}

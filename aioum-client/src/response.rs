@@ -1,0 +1,167 @@
+//! What an HTTP request gives.
+
+use std::{fmt, time::Duration};
+
+use aioum_core::{
+    Address, Amount, B256, Outcome, SessionId, SignedReceipt,
+    wire::http::{End, Transcript},
+};
+use bytes::Bytes;
+use reqwest::header::HeaderMap;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+use crate::{
+    Agent,
+    error::{Error, Result},
+    result::{Answer, Bill, Body},
+    transport,
+};
+
+/// An HTTP response, whose body is read as it comes. Dropping it hangs up.
+pub struct Response {
+    /// The status. On a session or by x402, one of 400 or above is not billed.
+    pub status: u16,
+    /// The headers, with their names in lower case.
+    pub headers: Vec<(String, String)>,
+    /// What the request cost. It is zero if no payment was asked for, or none was taken.
+    pub price: Amount,
+    /// Who sells it.
+    pub operator: Option<Address>,
+    /// The session that paid.
+    pub session: Option<SessionId>,
+    /// For a payment outside a session, the transaction that the seller names.
+    pub transaction: Option<B256>,
+    receipt: Option<SignedReceipt>,
+    source: Source,
+    /// A body that a session pays for is read by one of the agent's tasks.
+    pub(crate) agent: Option<Agent>,
+}
+
+/// A response's status and headers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Head {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+}
+
+pub(crate) enum Source {
+    Ended,
+    Whole(Bytes),
+    /// With the longest wait for each piece.
+    Direct(Box<reqwest::Response>, Duration),
+    Checked(mpsc::Receiver<Piece>),
+    Failed(Error),
+}
+
+/// A part of a body that is being held against its receipt.
+pub(crate) enum Piece {
+    Bytes(Bytes),
+    End(Result<Box<SignedReceipt>>),
+}
+
+impl Response {
+    pub(crate) fn new(head: Head, bill: Bill, source: Source) -> Self {
+        let Bill { outcome, price, operator, session, receipt, transaction, .. } = bill;
+        let price = if outcome == Outcome::Ok { price } else { price.asset.amount(0) };
+        let Head { status, headers } = head;
+        Self {
+            status,
+            headers,
+            price,
+            operator,
+            session,
+            transaction,
+            receipt,
+            source,
+            agent: None,
+        }
+    }
+
+    pub(crate) fn from_answer(Answer { mut bill, body }: Answer) -> Result<Self> {
+        let Body::Whole(body) = body else { return Err(bill.failure(&body)) };
+        let (head, body) = match (bill.head.take(), Transcript::read(&body)) {
+            (Some(head), _) => (head, body),
+            (None, Some(Transcript { head, body: part, end: End::Complete })) => {
+                let covered = [("content-type", head.content_type), ("location", head.location)];
+                let present = covered.into_iter().filter(|(_, value)| !value.is_empty());
+                let headers = present.map(|(name, value)| (name.into(), text(value))).collect();
+                (Head { status: head.status, headers }, body.slice_ref(part))
+            }
+            (None, _) => return Err(bill.failure(&Body::Gone)),
+        };
+        Ok(Self::new(head, *bill, Source::Whole(body)))
+    }
+
+    /// The next piece of the body, or `None` after the last.
+    ///
+    /// On a session, `None` also means that all the pieces were the ones that the node signed for.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        let last = match &mut self.source {
+            Source::Ended => return Ok(None),
+            Source::Failed(error) => return Err(error.clone()),
+            Source::Whole(body) if body.is_empty() => Ok(()),
+            Source::Whole(body) => return Ok(Some(std::mem::take(body))),
+            Source::Direct(response, patience) => {
+                match tokio::time::timeout(*patience, response.chunk()).await {
+                    Ok(Ok(Some(piece))) => return Ok(Some(piece)),
+                    Ok(Ok(None)) => Ok(()),
+                    _ if self.price.units > 0 => Err(Error::ResultLost { price: self.price }),
+                    Ok(Err(error)) => Err(transport::unreachable(response.url(), error)),
+                    Err(_) => Err(transport::silent(response.url())),
+                }
+            }
+            Source::Checked(pieces) => match pieces.recv().await {
+                Some(Piece::Bytes(piece)) => return Ok(Some(piece)),
+                Some(Piece::End(end)) => end.map(|receipt| self.receipt = Some(*receipt)),
+                None => Err(Error::Closed),
+            },
+        };
+        self.source = last.clone().map_or_else(Source::Failed, |()| Source::Ended);
+        last.map(|()| None)
+    }
+
+    /// The rest of the body, if it is within the agent's `max_response_bytes`.
+    pub async fn bytes(mut self) -> Result<Bytes, Error> {
+        let limit = self.agent.as_ref().map_or(usize::MAX, Agent::max_response_bytes);
+        self.read(limit).await
+    }
+
+    pub(crate) async fn read(&mut self, limit: usize) -> Result<Bytes> {
+        let mut body = Vec::new();
+        while let Some(piece) = self.chunk().await? {
+            if body.len() + piece.len() > limit {
+                let error = Error::ResponseTooLarge { limit, price: self.price };
+                self.source = Source::Failed(error.clone());
+                return Err(error);
+            } else if body.is_empty() && matches!(self.source, Source::Whole(_)) {
+                return Ok(piece);
+            }
+            body.extend_from_slice(&piece);
+        }
+        Ok(body.into())
+    }
+
+    /// On a session, the node's verified receipt. A streamed body has it once it has ended.
+    pub fn receipt(&self) -> Option<&SignedReceipt> {
+        self.receipt.as_ref()
+    }
+}
+
+impl fmt::Debug for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut shown = f.debug_struct("Response");
+        shown.field("status", &self.status).field("price", &self.price).finish_non_exhaustive()
+    }
+}
+
+impl Head {
+    pub fn new(status: u16, headers: &HeaderMap) -> Self {
+        let pairs = headers.iter().map(|(name, value)| (name.to_string(), text(value.as_bytes())));
+        Self { status, headers: pairs.collect() }
+    }
+}
+
+fn text(value: &[u8]) -> String {
+    String::from_utf8_lossy(value).into_owned()
+}
