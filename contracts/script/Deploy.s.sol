@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.39;
 
-import {TimelockController} from "@openzeppelin/contracts/governance/TimelockController.sol";
 import {IERC20Metadata} from "@openzeppelin/contracts/token/ERC20/extensions/IERC20Metadata.sol";
 import {SafeERC20} from "@openzeppelin/contracts/token/ERC20/utils/SafeERC20.sol";
 import {AIOUMGovernor} from "../src/AIOUMGovernor.sol";
 import {AIOUMToken} from "../src/AIOUMToken.sol";
+import {BoundedTimelock} from "../src/BoundedTimelock.sol";
 import {CommitRevealArbitrator} from "../src/CommitRevealArbitrator.sol";
 import {DisputeManager} from "../src/DisputeManager.sol";
 import {EndpointRegistry} from "../src/EndpointRegistry.sol";
@@ -105,7 +105,7 @@ contract Deploy {
         // A proposer is made a canceller too. An executor of zero lets anyone execute.
         address[] memory proposers = new address[](1);
         proposers[0] = d.config.guardian;
-        d.timelock = new TimelockController(2 days, proposers, new address[](1), d.config.deployer);
+        d.timelock = new BoundedTimelock(2 days, proposers, new address[](1), d.config.deployer);
         d.token = new AIOUMToken(d.config.treasury, address(d.timelock), 100_000_000e18, 1_000_000_000e18);
         d.governor = new AIOUMGovernor(d.token, d.timelock);
     }

@@ -14,6 +14,8 @@ const ROOT = path.dirname(CONTRACTS);
 const BIN = path.join(ROOT, ".build/bin");
 const OUT = path.resolve(CONTRACTS, process.env.FOUNDRY_OUT ?? "out");
 const ABI_FOLDER = "aioum-core/abi";
+// Tools know the timelock by the name of the contract whose functions it has.
+const ABI_NAMES = { BoundedTimelock: "TimelockController" };
 
 const oneALine = (items) => `[\n${items.map((item) => JSON.stringify(item)).join(",\n")}\n]`;
 const readJson = (...parts) => JSON.parse(fs.readFileSync(path.join(...parts), "utf8"));
@@ -52,7 +54,7 @@ function renderFiles({ deployments, transactions, permit2Code }) {
   for (const { transactionType, contractName } of transactions) {
     if (transactionType !== "CREATE") continue;
     const { abi } = readJson(OUT, `${contractName}.sol`, `${contractName}.json`);
-    files.set(`${ABI_FOLDER}/${contractName}.json`, `${oneALine(abi)}\n`);
+    files.set(`${ABI_FOLDER}/${ABI_NAMES[contractName] ?? contractName}.json`, `${oneALine(abi)}\n`);
   }
   const sent = transactions.map(({ transaction: { from, to, input, value } }) => ({
     from,

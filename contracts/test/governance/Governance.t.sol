@@ -105,6 +105,19 @@ contract GovernanceTest is TrustFixture {
         _refuses(abi.encodeCall(d.governor.updateQuorumNumerator, (0)), "quorumNumerator", 1, 30);
     }
 
+    function test_theTimelocksDelayHasBounds() external {
+        expectError(TimelockController.TimelockUnauthorizedCaller.selector, abi.encode(this));
+        d.timelock.updateDelay(0);
+
+        vm.startPrank(timelock);
+        expectOutOfBounds("minDelay", 1 days - 1, 1 days, 30 days);
+        d.timelock.updateDelay(1 days - 1);
+        expectOutOfBounds("minDelay", 30 days + 1, 1 days, 30 days);
+        d.timelock.updateDelay(30 days + 1);
+        d.timelock.updateDelay(1 days);
+        vm.assertEq(d.timelock.getMinDelay(), 1 days);
+    }
+
     function test_onlyGovernanceMintsAndNeverPastTheCap() external {
         expectError(Ownable.OwnableUnauthorizedAccount.selector, abi.encode(this));
         zai.mint(stranger, 1);
