@@ -73,17 +73,10 @@ impl Node {
     }
 }
 
-/// What `operator` has earned by the ledger in `state_dir`, whether or not its node is running.
-pub async fn earnings(
-    chain: &Chain,
-    operator: Address,
-    state_dir: &Path,
-) -> Result<Vec<Earnings>, Error> {
-    let path = Sqlite::path(state_dir, chain, operator);
-    if !path.exists() {
-        return Err(Error::NoLedger { operator, folder: state_dir.to_owned() });
-    }
-    Ok(unblock(move || Sqlite::earnings(&path)).await?)
+/// What the nodes that keep their ledgers in `state_dir` have earned, running or not.
+pub async fn earnings(chain: &Chain, state_dir: &Path) -> Result<Vec<Earnings>, Error> {
+    let (chain, folder) = (chain.clone(), state_dir.to_owned());
+    unblock(move || Sqlite::earnings(&folder, &chain)).await
 }
 
 impl NodeBuilder {

@@ -1,10 +1,17 @@
 //! The tools that the devnet's node sells.
 
-use aioum_core::Asset;
+use aioum_core::{Amount, Asset};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{Service, Tool, ToolResult};
+
+/// The demo's category.
+pub const CATEGORY: &str = "mcp:demo-tools";
+/// What the demo says of itself.
+pub const DESCRIPTION: &str = "Counts words and echoes text";
+/// The price of a call of [`service`].
+pub const PRICE: Amount = Asset::Usdc.amount(1_000_000);
 
 #[derive(Deserialize)]
 struct Text {
@@ -13,7 +20,7 @@ struct Text {
 
 /// `wordcount` and `echo` at 1 USDC a call.
 pub fn service() -> Service {
-    unpriced().price(Asset::Usdc.amount(1_000_000))
+    unpriced().price(PRICE)
 }
 
 /// The same tools at 1 USDT or 0.001 ETH a call.
@@ -34,5 +41,5 @@ pub fn tools() -> [Tool; 2] {
 }
 
 fn unpriced() -> Service {
-    Service::new("mcp:demo-tools").description("Counts words and echoes text").tools(tools())
+    Service::new(CATEGORY).description(DESCRIPTION).tools(tools())
 }

@@ -16,7 +16,7 @@ pub enum Error {
     #[error("a node needs at least one service")]
     NothingToSell,
     #[error("the service {category:?} {fault}")]
-    BadService { category: String, fault: String },
+    BadService { index: usize, category: String, fault: String },
     #[error("buyers on a public chain cannot reach a loopback port; give the node's public URL")]
     NoPublicUrl,
     #[error("the public URL is a scheme, a host and a port alone, as in https://node.example.com")]
@@ -27,8 +27,8 @@ pub enum Error {
     NotRegistered { operator: Address, step: String },
     #[error("another node is using {0}; stop it, or give this one its own operator")]
     AlreadyRunning(PathBuf),
-    #[error("no node of operator {operator} has run on this chain in {folder}")]
-    NoLedger { operator: Address, folder: PathBuf },
+    #[error("no node has kept a ledger for this chain in {0}")]
+    NoLedger(PathBuf),
     #[error("cannot use {path}: {source}")]
     File { path: PathBuf, source: io::Error },
     #[error("the RPC's newest block is {age} seconds old; check the provider and this clock")]

@@ -22,10 +22,12 @@ mod error;
 mod limits;
 mod metrics;
 mod node;
+mod proved;
 mod register;
 mod routes;
 mod sessions;
 mod store;
+mod upstream;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -39,6 +41,7 @@ pub use crate::{
     node::Node,
     register::Registered,
     store::Earnings,
+    upstream::{HttpApi, McpCommand, McpServer, Model, Upstream, UpstreamError},
 };
 
 /// The node's usual port.

@@ -12,7 +12,10 @@ pub use self::{
     service::Service,
     tool::{Tool, ToolError, ToolResult},
 };
-use crate::register::{Registered, descriptor_uri};
+use crate::{
+    HttpApi, Model,
+    register::{Registered, descriptor_uri},
+};
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
@@ -22,17 +25,26 @@ pub(crate) struct Catalog {
     pub descriptors: Vec<Value>,
     /// The `tools` of `tools/list`.
     pub definitions: Vec<Value>,
-    tools: HashMap<String, Ware<Arc<Tool>>>,
+    tools: HashMap<String, Ware>,
+    mounts: Vec<Arc<Mount>>,
 }
 
-/// One thing that buyers ask for by name. Several listings may each have their own.
+/// An HTTP API, and the path that it is sold under.
 #[derive(Debug)]
-pub(crate) struct Ware<T> {
+pub(crate) struct Mount {
     pub terms: Terms,
-    sources: Vec<(ServiceId, T)>,
+    pub api: HttpApi,
+    path: String,
 }
 
-/// How a ware can be paid for.
+/// A tool's name. Several listings may each have their own tool under it.
+#[derive(Debug)]
+pub(crate) struct Ware {
+    pub terms: Terms,
+    sources: Vec<(ServiceId, Arc<Tool>)>,
+}
+
+/// How a tool or an API can be paid for.
 #[derive(Debug, Default)]
 pub(crate) struct Terms {
     pub description: String,
@@ -43,34 +55,55 @@ pub(crate) struct Terms {
 
 impl Catalog {
     pub fn new(services: &[Service], registered: &Registered, deployments: &Deployments) -> Self {
-        let (entries, descriptors, definitions, tools) = Default::default();
-        let mut catalog = Self { services: entries, descriptors, definitions, tools };
+        let (entries, descriptors, definitions, tools, mounts) = Default::default();
+        let mut catalog = Self { services: entries, descriptors, definitions, tools, mounts };
         let (domain, operator) = (deployments.domain(), registered.operator);
         for (service, &service_id) in services.iter().zip(&registered.service_ids) {
             let offer = |(asset, price)| Offer { domain, service_id, operator, asset, price };
             let offers: Vec<_> = service.prices_on(deployments).into_iter().map(offer).collect();
             catalog.describe(service, &offers, &registered.url);
+            for (path, api) in service.apis.iter().cloned() {
+                let mut terms = Terms::new(&service.description);
+                terms.add(&offers);
+                catalog.mounts.push(Arc::new(Mount { terms, api, path }));
+            }
             for tool in &service.tools {
                 let ware = catalog.tools.entry(tool.name().to_owned()).or_insert_with(|| {
                     catalog.definitions.push(tool.definition.clone().into());
                     let description = tool.definition.get("description").and_then(Value::as_str);
-                    Ware::new(description.unwrap_or(&service.description))
+                    Ware {
+                        terms: Terms::new(description.unwrap_or(&service.description)),
+                        sources: Vec::new(),
+                    }
                 });
                 ware.terms.has_output_schema |= tool.definition.contains_key("outputSchema");
-                ware.add(&offers, Arc::new(tool.clone()));
+                ware.terms.add(&offers);
+                ware.sources.push((service_id, Arc::new(tool.clone())));
             }
         }
         catalog
     }
 
-    pub fn tool(&self, name: &str) -> Option<&Ware<Arc<Tool>>> {
+    pub fn tool(&self, name: &str) -> Option<&Ware> {
         self.tools.get(name)
+    }
+
+    /// The API with the longest path that `path` is under.
+    pub fn mount(&self, path: &str) -> Option<&Arc<Mount>> {
+        let under = self.mounts.iter().filter(|mount| mount.rest_of(path).is_some());
+        under.max_by_key(|mount| mount.path.len())
     }
 
     fn describe(&mut self, service: &Service, offers: &[Offer], url: &str) {
         let prices = offers.iter().zip(&service.prices).map(|(offer, price)| {
             let (asset, amount) = (offer.asset.to_string(), offer.price.to_string());
             json!({"asset": asset, "symbol": price.asset, "amount": amount})
+        });
+        let apis = service.apis.iter().map(|(path, api)| match api.sold_model() {
+            Some(Model { name, max_tokens }) => {
+                json!({"path": format!("{path}/"), "model": name, "maxTokens": max_tokens})
+            }
+            None => json!({"path": format!("{path}/")}),
         });
         let first = offers[0];
         let mut entry = json!({
@@ -81,32 +114,39 @@ impl Catalog {
             "pricePerCall": first.price.to_string(),
             "acceptedAssets": offers.iter().map(|o| o.asset.to_string()).collect::<Vec<_>>(),
             "prices": prices.collect::<Vec<_>>(),
-            "tools": service.tools.iter().map(Tool::name).collect::<Vec<_>>(),
+            "apis": apis.collect::<Vec<_>>(),
+            "tools": service.tools.iter().map(|tool| &tool.definition).collect::<Vec<_>>(),
         });
         self.services.push(entry.clone());
         entry["version"] = json!(1);
         entry["operator"] = json!(first.operator.to_string());
         entry["network"] = json!(first.domain.network());
         entry["endpoint"] = json!(url);
-        entry["tools"] = service.tools.iter().map(|tool| json!(tool.definition)).collect();
         self.descriptors.push(entry);
     }
 }
 
-impl<T> Ware<T> {
+impl Terms {
     fn new(description: &str) -> Self {
-        let terms = Terms { description: description.to_owned(), ..Terms::default() };
-        Self { terms, sources: Vec::new() }
+        Self { description: description.to_owned(), ..Self::default() }
     }
 
-    fn add(&mut self, offers: &[Offer], source: T) {
-        self.terms.offers.extend(offers);
-        self.terms.sold_under.extend(offers.iter().map(|offer| (offer.service_id, offer.asset)));
-        self.sources.push((offers[0].service_id, source));
+    fn add(&mut self, offers: &[Offer]) {
+        self.offers.extend(offers);
+        self.sold_under.extend(offers.iter().map(|offer| (offer.service_id, offer.asset)));
     }
+}
 
+impl Mount {
+    /// What follows its own path in `path`, if that is under it.
+    pub fn rest_of<'a>(&self, path: &'a str) -> Option<&'a str> {
+        path.strip_prefix(&self.path).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+}
+
+impl Ware {
     /// What serves those who paid under one of its offers.
-    pub fn source(&self, service: ServiceId) -> &T {
+    pub fn source(&self, service: ServiceId) -> &Arc<Tool> {
         let source = self.sources.iter().find(|(id, _)| *id == service);
         &source.expect("a ware is paid for under its own offers").1
     }

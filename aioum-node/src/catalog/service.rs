@@ -3,7 +3,7 @@
 use aioum_core::{Address, Amount, Deployments, Units};
 
 use super::Tool;
-use crate::Error;
+use crate::{Error, HttpApi, routes::OWN_PATHS};
 
 const MAX_CATEGORY_BYTES: usize = 128;
 
@@ -14,14 +14,16 @@ pub struct Service {
     pub(crate) description: String,
     pub(crate) prices: Vec<Amount>,
     pub(crate) tools: Vec<Tool>,
+    /// Each with its path, which has no trailing slash.
+    pub(crate) apis: Vec<(String, HttpApi)>,
 }
 
 impl Service {
     /// A service of a category such as `mcp:weather`, by which buyers look for it. A node finds
     /// its listing again by the category, so changing that makes a new listing.
     pub fn new(category: impl Into<String>) -> Self {
-        let (description, prices, tools) = Default::default();
-        Self { category: category.into(), description, prices, tools }
+        let (description, prices, tools, apis) = Default::default();
+        Self { category: category.into(), description, prices, tools, apis }
     }
 
     /// Says what it is, for people and models.
@@ -46,6 +48,14 @@ impl Service {
         self
     }
 
+    /// Sells the requests under `path`, which is taken off before they are passed on. `/` takes
+    /// every path that is not the node's own.
+    pub fn api(mut self, path: &str, api: HttpApi) -> Self {
+        let path = format!("/{}", path.trim().trim_matches('/'));
+        self.apis.push((path.trim_end_matches('/').to_owned(), api));
+        self
+    }
+
     /// Each price with its asset's address.
     pub(crate) fn prices_on(&self, deployments: &Deployments) -> Vec<(Address, Units)> {
         let on_chain = |price: &Amount| Some((deployments.address_of(price.asset)?, price.units));
@@ -56,7 +66,7 @@ impl Service {
     pub(crate) fn check_all(services: &[Self], deployments: &Deployments) -> Result<(), Error> {
         for (index, service) in services.iter().enumerate() {
             if let Some(fault) = service.fault(&services[..index], deployments) {
-                return Err(Error::BadService { category: service.category.clone(), fault });
+                return Err(Error::BadService { index, category: service.category.clone(), fault });
             }
         }
         if services.is_empty() { Err(Error::NothingToSell) } else { Ok(()) }
@@ -67,7 +77,7 @@ impl Service {
             return Some(format!("needs a category of 1 to {MAX_CATEGORY_BYTES} bytes"));
         } else if self.prices.is_empty() {
             return Some("has no price".into());
-        } else if self.tools.is_empty() {
+        } else if self.tools.is_empty() && self.apis.is_empty() {
             return Some("has nothing to call".into());
         }
         let namesakes = earlier.iter().filter(|other| other.category == self.category);
@@ -82,6 +92,16 @@ impl Service {
                 return Some(format!("has two prices in {asset}"));
             }
             priced.push(asset);
+        }
+        let mut taken: Vec<_> =
+            earlier.iter().flat_map(|other| &other.apis).map(|a| &a.0).collect();
+        for (path, _) in &self.apis {
+            if !path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~".contains(c)) {
+                return Some(format!("has the path {path:?}; use letters, digits and / - . _ ~"));
+            } else if taken.contains(&path) || OWN_PATHS.contains(&path.trim_start_matches('/')) {
+                return Some(format!("has the path \"{path}/\", which is taken"));
+            }
+            taken.push(path);
         }
         let mut names: Vec<_> = self.tools.iter().map(Tool::name).collect();
         names.sort_unstable();

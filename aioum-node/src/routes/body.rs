@@ -14,6 +14,8 @@ use tokio::{
 
 use super::App;
 
+/// Parsing or hashing a longer body would keep a worker from other calls.
+pub(super) const READ_INLINE: usize = 256 * 1024;
 /// A body up to this long is always read, so large ones cannot shut ordinary calls out.
 const SMALL: usize = 64 * 1024;
 /// How many bodies of the greatest length may be in memory at once.

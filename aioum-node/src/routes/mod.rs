@@ -1,5 +1,6 @@
 //! The node's HTTP API.
 
+mod api;
 mod body;
 mod caller;
 mod control;
@@ -11,10 +12,7 @@ mod reply;
 use std::sync::Arc;
 
 use aioum_chain::Chain;
-use aioum_core::{
-    Deployments,
-    wire::{Reason, Refused},
-};
+use aioum_core::Deployments;
 use axum::{
     Router,
     extract::State,
@@ -24,6 +22,10 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Error, Registered, catalog::Catalog, register::AGENT_FILE, sessions::Till};
+
+/// The first segment of each path that the node serves itself.
+pub(crate) const OWN_PATHS: [&str; 8] =
+    ["mcp", "cancel", "settle", "hello", "health", "services", "descriptors", "metrics"];
 
 /// What the handlers share.
 #[derive(Debug)]
@@ -62,9 +64,6 @@ impl App {
 }
 
 pub(crate) fn public(app: Arc<App>) -> Router {
-    let not_found = async |State(app): Shared| {
-        app.refuse(Refused::new(Reason::UnknownMethod, "the node has nothing at this path"))
-    };
     Router::new()
         .route("/mcp", post(mcp::serve))
         .route("/cancel", post(control::cancel))
@@ -75,7 +74,7 @@ pub(crate) fn public(app: Arc<App>) -> Router {
         .route("/descriptors/{number}", get(info::descriptor))
         .route(AGENT_FILE, get(info::agent_file))
         .route("/metrics", get(info::local_metrics))
-        .fallback(not_found)
+        .fallback(api::serve)
         .with_state(app)
 }
 

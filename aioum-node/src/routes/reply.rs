@@ -42,9 +42,13 @@ pub(super) fn with_receipt(mut response: Response, receipt: &SignedReceipt) -> R
     response
 }
 
+pub(super) fn unpaid() -> Refused {
+    Refused::new(Reason::PaymentRequired, "this call needs a payment")
+}
+
 /// The answer for a call whose response is no longer stored.
 pub(super) fn gone(receipt: &SignedReceipt, id: &RawValue) -> Response {
-    let refused = Refused::new(Reason::Gone, "the call has ended, and its response is not stored");
+    let refused = Refused::new(Reason::Gone, "the call has ended, and no whole response is stored");
     with_receipt(json(StatusCode::GONE, refused.body(id)), receipt)
 }
 

@@ -17,6 +17,6 @@ pub(crate) use self::{
     collector::Collector,
     follower::Follower,
     journal::Journal,
-    till::{Ended, Order, Start, Till},
+    till::{Ended, Order, Start, Ticket, Till},
     view::ChainView,
 };

@@ -1,1 +1,16 @@
-//! The node, on a real chain.
+//! The node, over HTTP and on a real chain.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod api;
+mod buyer;
+mod calls;
+mod chain;
+mod collecting;
+mod model;
+mod scene;
+mod startup;
+mod store;
+mod streams;
+mod upstream;
+mod wire;

@@ -1,7 +1,5 @@
 //! `tools/call`: first how it is paid, then what is served.
 
-use std::sync::Arc;
-
 use aioum_core::{
     Bytes, Outcome, response_hash,
     wire::{
@@ -14,7 +12,7 @@ use serde_json::json;
 
 use super::{Dialect, Exchange, Params};
 use crate::{
-    Tool, ToolResult,
+    ToolResult,
     catalog::Ware,
     routes::{
         detach::Detached,
@@ -43,10 +41,8 @@ impl Exchange<'_> {
         }
     }
 
-    async fn sell(self, ware: &Ware<Arc<Tool>>, params: Params) -> Result<Ended, Refused> {
-        let Some((payment, request_hash)) = params.payment else {
-            return Err(Refused::new(Reason::PaymentRequired, "this call needs a payment"));
-        };
+    async fn sell(self, ware: &Ware, params: Params) -> Result<Ended, Refused> {
+        let (payment, request_hash) = params.payment.ok_or_else(reply::unpaid)?;
         let (till, dialect) = (&self.app.till, self.dialect);
         let order = Order { payment: &payment, request_hash, private: self.caller.private };
         let ticket = match till.begin(order, &ware.terms.sold_under).await? {

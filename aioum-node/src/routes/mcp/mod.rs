@@ -19,10 +19,8 @@ use self::{
     dialect::{Dialect, VERSIONS},
     message::{Message, Params},
 };
-use super::{App, Shared, caller::Caller, reply};
+use super::{App, Shared, body::READ_INLINE, caller::Caller, reply};
 
-/// Reading and hashing a longer body would keep a worker from other calls.
-const READ_INLINE: usize = 256 * 1024;
 /// How long a client may keep the list of tools.
 const LIST_TTL_MS: u64 = 60_000;
 const INSTRUCTIONS: &str = "Each call of a tool has a price. A call without a payment is answered \

@@ -4,7 +4,7 @@ mod responses;
 mod rows;
 
 use std::{
-    fs::{File, TryLockError},
+    fs::{self, File, TryLockError},
     path::{Path, PathBuf},
     sync::Mutex,
 };
@@ -45,9 +45,7 @@ struct Writer {
 impl Sqlite {
     /// Each operator, chain and contract has a file of its own in `folder`.
     pub fn path(folder: &Path, chain: &Chain, operator: Address) -> PathBuf {
-        let (instance, manager) = (chain.instance(), chain.domain().payment_manager());
-        let name = request_hash("ledger", &[&instance[..], &manager[..], &operator[..]]);
-        folder.join(format!("ledger-{}.sqlite", &format!("{name:x}")[..16]))
+        folder.join(format!("{}{operator:x}.sqlite", prefix(chain)))
     }
 
     pub fn open(path: PathBuf, limits: &Limits) -> Result<Self, Error> {
@@ -64,11 +62,22 @@ impl Sqlite {
         })
     }
 
-    /// Reads a ledger that a node may be using.
-    pub fn earnings(path: &Path) -> Result<Vec<Earnings>, StoreError> {
-        let mut connection = store::open(path, &FORMAT)?;
-        let totals = connection.transaction().and_then(|snapshot| rows::earnings(&snapshot));
-        totals.map_err(|error| StoreError::new(path, error))
+    /// Reads every ledger of that chain in `folder`. Nodes may be using them.
+    pub fn earnings(folder: &Path, chain: &Chain) -> Result<Vec<Earnings>, Error> {
+        let files = fs::read_dir(folder).into_iter().flatten().flatten();
+        let names = files.filter_map(|file| file.file_name().into_string().ok());
+        let ledgers =
+            names.filter(|name| name.starts_with(&prefix(chain)) && name.ends_with(".sqlite"));
+        let read = |name| {
+            let path = folder.join(name);
+            let mut connection = store::open(&path, &FORMAT)?;
+            let totals = connection.transaction().and_then(|snapshot| rows::earnings(&snapshot));
+            totals.map_err(|error| StoreError::new(&path, error))
+        };
+        match ledgers.map(read).collect::<Result<Vec<_>, _>>()? {
+            all if all.is_empty() => Err(Error::NoLedger(folder.to_owned())),
+            all => Ok(all.concat()),
+        }
     }
 
     fn read<T>(
@@ -100,6 +109,12 @@ impl Sqlite {
     fn closed(&self) -> StoreError {
         StoreError::Failed { path: self.path.clone(), reason: "the node has stopped".into() }
     }
+}
+
+fn prefix(chain: &Chain) -> String {
+    let (instance, manager) = (chain.instance(), chain.domain().payment_manager());
+    let name = request_hash("ledger", &[&instance[..], &manager[..]]);
+    format!("ledger-{}-", &format!("{name:x}")[..12])
 }
 
 fn claim(ledger: &Path) -> Result<File, Error> {

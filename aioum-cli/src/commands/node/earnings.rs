@@ -1,0 +1,44 @@
+//! `aioum node earnings`.
+
+use std::path::Path;
+
+use aioum_chain::Chain;
+use aioum_node::Earnings;
+use serde::Serialize;
+
+use crate::{Context, Result};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    earnings: Vec<Row>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    service_id: String,
+    sessions: u64,
+    open_sessions: u64,
+    calls: u64,
+    collected: String,
+    net: String,
+    uncollected: String,
+    lost: String,
+}
+
+pub async fn show(chain: &Chain, state_dir: &Path, cx: &Context) -> Result {
+    let row = |earnings: Earnings| {
+        let Earnings { service_id, asset, sessions, open_sessions, calls, .. } = earnings;
+        let money = |units| match chain.deployments().asset_at(asset) {
+            Some(asset) => asset.amount(units).to_string(),
+            None => format!("{units} units of {asset}"),
+        };
+        let [collected, net, uncollected, lost] =
+            [earnings.collected, earnings.net, earnings.uncollected, earnings.lost].map(money);
+        let service_id = service_id.to_string();
+        Row { service_id, sessions, open_sessions, calls, collected, net, uncollected, lost }
+    };
+    let earnings = aioum_node::earnings(chain, state_dir).await?.into_iter().map(row).collect();
+    cx.out.show(&Report { earnings })
+}

@@ -1,0 +1,106 @@
+//! The TOML file, and where in it a mistake is.
+
+use std::{
+    fmt::Display,
+    fs,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use toml::de::DeTable;
+
+use super::settings::Settings;
+use crate::{Failure, Result};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Debug)]
+pub struct File {
+    path: PathBuf,
+    text: String,
+}
+
+/// What is wrong with one key.
+#[derive(Debug)]
+pub struct Mistake {
+    /// The place of the `[[service]]` that the key is in.
+    pub service: Option<usize>,
+    pub key: &'static str,
+    pub words: String,
+}
+
+impl File {
+    pub fn read(path: &Path) -> Result<(Self, Settings)> {
+        let text = fs::File::open(path).and_then(|file| io::read_to_string(file.take(MAX_BYTES)));
+        let unreadable = |why: &dyn Display| Failure::usage(format!("{}: {why}", path.display()));
+        let file = Self { path: path.to_owned(), text: text.map_err(|error| unreadable(&error))? };
+        if file.text.len() as u64 == MAX_BYTES {
+            return Err(unreadable(&"a node's settings are shorter than 1 MiB"));
+        }
+        let document = toml::Deserializer::parse(&file.text).map_err(|e| file.explain(&e, None))?;
+        let mut settings: Settings = serde_path_to_error::deserialize(document)
+            .map_err(|error| file.explain(error.inner(), Some(error.path().to_string())))?;
+        if settings.service.is_empty() {
+            return Err(unreadable(&"it has no [[service]], so there is nothing to sell"));
+        }
+        settings.state_dir = settings.state_dir.map(|folder| path.with_file_name("").join(folder));
+        Ok((file, settings))
+    }
+
+    /// The parser's own report would quote the line, which may hold a credential.
+    fn explain(&self, error: &toml::de::Error, path: Option<String>) -> Failure {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = self.text.lines().nth(self.line_of(offset) - 1).unwrap_or_default();
+        let on_line = line.split_once('=').map(|(key, _)| key.trim().to_owned());
+        let key = path.map(|path| path.rsplit("].").next().unwrap_or_default().to_owned());
+        let words = match error.message().rsplit_once(", expected ") {
+            Some((_, "a sequence")) if key.as_deref() == Some("service") => {
+                "write each as [[service]]".to_owned()
+            }
+            Some((found, wanted)) if found.starts_with("invalid") => format!("expected {wanted}"),
+            _ => error.message().to_owned(),
+        };
+        self.at(offset, key.or(on_line).as_deref(), words)
+    }
+
+    fn locate(&self, mistake: &Mistake) -> Option<Failure> {
+        let root = DeTable::parse(&self.text).ok()?;
+        let (table, start) = match mistake.service {
+            None => (root.get_ref(), None),
+            Some(index) => {
+                let service = root.get_ref().get("service")?.get_ref().get(index)?;
+                (service.get_ref().as_table()?, Some(service.span().start))
+            }
+        };
+        let offset = table.get_key_value(mistake.key).map(|(key, _)| key.span().start).or(start)?;
+        Some(self.at(offset, Some(mistake.key), &mistake.words))
+    }
+
+    fn at(&self, offset: usize, key: Option<&str>, words: impl Display) -> Failure {
+        let key = key.map(|key| format!(", `{key:.40}`")).unwrap_or_default();
+        Failure::usage(format!(
+            "{}, line {}{key}: {words}",
+            self.path.display(),
+            self.line_of(offset)
+        ))
+    }
+
+    fn line_of(&self, offset: usize) -> usize {
+        1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+    }
+}
+
+impl Mistake {
+    /// Names the line if the key came from `file`, and otherwise the flag.
+    pub fn failure(&self, file: Option<&File>) -> Failure {
+        file.and_then(|file| file.locate(self)).unwrap_or_else(|| {
+            let flag = match self.key {
+                "command" => "the command".to_owned(),
+                "service" => "the flags".to_owned(),
+                key @ ("headers" | "tools") => format!("--{}", key.trim_end_matches('s')),
+                key => format!("--{}", key.replace('_', "-")),
+            };
+            Failure::usage(format!("{flag}: {}", self.words))
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! `aioum node`.
+
+mod earnings;
+mod file;
+mod services;
+mod settings;
+mod values;
+
+use std::path::PathBuf;
+
+use aioum_chain::{Network, keys};
+use aioum_core::Address;
+use aioum_node::{Error, McpServer, NODE_PORT, Node, NodeBuilder, demo};
+use aioum_serve::{BindError, Listener, bind, loopback};
+use aioum_trust::Account;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    file::{File, Mistake},
+    services::Plan,
+    settings::{ServiceSettings, Settings, value},
+    values::{Listen, Parsed},
+};
+use crate::{Context, Failure, Kind, Result, args::KeyArgs, signals};
+
+/// The devnet account of a node that runs beside the demo node. An operator has one endpoint.
+const SECOND_OPERATOR: usize = 4;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[arg(value_enum, default_value_t = Action::Serve)]
+    action: Action,
+    /// A TOML file with these settings and any number of services
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// With `register`: the address of the key that the node will run with
+    #[arg(long, value_name = "ADDRESS")]
+    node_key: Option<Account>,
+    #[command(flatten)]
+    service: ServiceSettings,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    key: KeyArgs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Action {
+    /// Stake, list and serve until stopped
+    Serve,
+    /// Stake and list, for a node that runs elsewhere with a key of its own
+    Register,
+    /// Show what each service has earned
+    Earnings,
+}
+
+/// The settings, from wherever they came.
+#[derive(Debug)]
+struct Setup {
+    settings: Settings,
+    file: Option<File>,
+}
+
+impl Args {
+    pub fn is_service(&self) -> bool {
+        self.action != Action::Earnings
+    }
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result {
+    let Args { action, config, node_key, service, settings, key } = args;
+    if node_key.is_some() && action != Action::Register {
+        return Err(Failure::usage("--node-key goes with `aioum node register`"));
+    }
+    let setup = Setup::new(settings, service, config)?;
+    let state_dir = setup.settings.state_dir.clone();
+    let state_dir = state_dir.map_or_else(|| cx.home().map(|home| home.join("node")), Ok)?;
+    if action == Action::Earnings {
+        return earnings::show(&cx.chain().await?, &state_dir, cx).await;
+    }
+    let plans = setup.plans()?;
+    let chain = cx.chain().await?;
+    let key = key.signer(chain.network(), setup.devnet_account(chain.network())?)?;
+    let node_key = node_key.map_or(key.address(), |account| account.0);
+    let mut builder = setup.apply(Node::builder(chain, key, state_dir));
+    if action == Action::Serve {
+        builder = setup.listen(builder).await?;
+    }
+    if plans.is_empty() {
+        builder = builder.service(demo::service());
+    }
+
+    let (stop, mut servers) = (signals::shutdown()?, Vec::new());
+    let outcome = async {
+        for plan in plans {
+            let service = unless_stopped(&stop, plan.connect(&mut servers)).await?;
+            builder = builder.service(service.map_err(|mistake| setup.failure(&mistake))?);
+        }
+        match action {
+            Action::Register => register(builder, node_key, &setup, &stop, cx).await,
+            _ => serve(builder, &setup, &stop, cx).await,
+        }
+    };
+    let outcome = outcome.await;
+    for server in servers {
+        McpServer::close(server).await;
+    }
+    outcome
+}
+
+async fn serve(
+    builder: NodeBuilder,
+    setup: &Setup,
+    stop: &CancellationToken,
+    cx: &Context,
+) -> Result {
+    let node = unless_stopped(stop, builder.start()).await?.map_err(|e| setup.explain(e))?;
+    let ids: Vec<_> = node.service_ids().iter().map(ToString::to_string).collect();
+    let operator = node.operator().to_string();
+    cx.out.show(&json!({"url": node.url(), "operator": operator, "serviceIds": ids}))?;
+    stop.run_until_cancelled(node.failed()).await;
+    Ok(node.shutdown().await?)
+}
+
+async fn register(
+    builder: NodeBuilder,
+    node_key: Address,
+    setup: &Setup,
+    stop: &CancellationToken,
+    cx: &Context,
+) -> Result {
+    let done =
+        unless_stopped(stop, builder.register(node_key)).await?.map_err(|e| setup.explain(e))?;
+    let ids: Vec<_> = done.service_ids.iter().map(ToString::to_string).collect();
+    let (operator, node_key) = (done.operator.to_string(), node_key.to_string());
+    cx.out.show(
+        &json!({"url": done.url, "operator": operator, "nodeKey": node_key, "serviceIds": ids}),
+    )
+}
+
+async fn unless_stopped<T>(stop: &CancellationToken, work: impl Future<Output = T>) -> Result<T> {
+    let stopped = || Failure::new(Kind::Interrupted, "stopped; the next start goes on from here");
+    stop.run_until_cancelled(work).await.ok_or_else(stopped)
+}
+
+impl Setup {
+    fn new(
+        mut settings: Settings,
+        mut service: ServiceSettings,
+        path: Option<PathBuf>,
+    ) -> Result<Self> {
+        let given = service.keys();
+        let Some(path) = path else {
+            if given == ["demo"] {
+                service.price.push(Parsed(demo::PRICE));
+            }
+            settings.service.extend((!given.is_empty()).then_some(service));
+            return Ok(Self { settings, file: None });
+        };
+        if !given.is_empty() {
+            return Err(Failure::usage("with --config, describe each service in the file"));
+        }
+        let (file, in_file) = File::read(&path)?;
+        Ok(Self { settings: settings.over(in_file), file: Some(file) })
+    }
+
+    fn plans(&self) -> Result<Vec<Plan<'_>>> {
+        let services = self.settings.service.iter().enumerate();
+        let plans = services.map(|(index, service)| Plan::new(index, service));
+        plans.map(|plan| plan.map_err(|mistake| self.failure(&mistake))).collect()
+    }
+
+    /// The account to use on the devnet. Elsewhere, nothing is staked for the demo by accident.
+    fn devnet_account(&self, network: &Network) -> Result<usize> {
+        let services = &self.settings.service;
+        if services.is_empty() && !network.is_devnet() {
+            return Err(Failure::usage("say what to sell, by flags or with --config; see --help"));
+        }
+        let beside_demo = network.deployments().node_url.is_some() && !services.is_empty();
+        Ok(if beside_demo { SECOND_OPERATOR } else { keys::OPERATOR })
+    }
+
+    fn apply(&self, builder: NodeBuilder) -> NodeBuilder {
+        let settings = &self.settings;
+        let mut builder = builder
+            .limits(settings.limits())
+            .policy(settings.policy())
+            .behind_tls(settings.behind_tls);
+        if let Some(url) = value(&settings.public_url) {
+            builder = builder.public_url(url);
+        }
+        if let Some(operator) = value(&settings.operator) {
+            builder = builder.operator(operator.0);
+        }
+        if let Some(stake) = value(&settings.stake) {
+            builder = builder.stake(stake.0);
+        }
+        builder
+    }
+
+    async fn listen(&self, builder: NodeBuilder) -> Result<NodeBuilder> {
+        let address = value(&self.settings.listen).unwrap_or(Listen(loopback(NODE_PORT)));
+        let builder = builder.listener(self.bind("listen", address).await?);
+        Ok(match value(&self.settings.metrics) {
+            Some(address) => builder.metrics_listener(self.bind("metrics", address).await?),
+            None => builder,
+        })
+    }
+
+    async fn bind(&self, key: &'static str, Listen(address): Listen) -> Result<Listener> {
+        bind(address).await.map_err(|error: BindError| {
+            let mistake = Mistake { service: None, key, words: error.to_string() };
+            Failure { kind: Kind::Failed, ..self.failure(&mistake) }
+        })
+    }
+
+    fn explain(&self, error: Error) -> Failure {
+        let (service, key) = match error {
+            Error::BadService { index, .. } => (Some(index), "service"),
+            Error::NoPublicUrl | Error::BadPublicUrl => (None, "public_url"),
+            Error::Chain(error) => return error.into(),
+            error => return error.into(),
+        };
+        self.failure(&Mistake { service, key, words: error.to_string() })
+    }
+
+    fn failure(&self, mistake: &Mistake) -> Failure {
+        mistake.failure(self.file.as_ref())
+    }
+}

@@ -1,0 +1,160 @@
+//! From a service's settings to what the node sells.
+
+use std::{env, fmt::Display};
+
+use aioum_node::{HttpApi, McpCommand, McpServer, Model, Service, Tool, Upstream, demo};
+
+use super::{
+    file::Mistake,
+    settings::{ServiceSettings, value},
+    values::{Pair, Parsed},
+};
+use crate::args::SECRET_VARIABLES;
+
+const COMMON: [&str; 3] = ["price", "category", "description"];
+/// Each key that names something to sell, with the keys that go with it.
+const KINDS: [(&str, &[&str]); 5] = [
+    ("command", &["env", "tools"]),
+    ("mcp", &["headers", "tools"]),
+    ("api", &["headers", "path"]),
+    ("model", &["headers", "path", "model_name", "max_tokens"]),
+    ("demo", &["tools"]),
+];
+
+/// A service whose settings are sound, as far as can be told without starting anything.
+#[derive(Debug)]
+pub struct Plan<'a> {
+    index: usize,
+    settings: &'a ServiceSettings,
+    kind: &'static str,
+    source: Source,
+}
+
+#[derive(Debug)]
+enum Source {
+    Command(McpCommand),
+    Url(Upstream),
+    Demo,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(index: usize, settings: &'a ServiceSettings) -> Result<Self, Mistake> {
+        let mut plan = Self { index, settings, kind: "service", source: Source::Demo };
+        let keys = settings.keys();
+        let (kind, own) =
+            KINDS.into_iter().find(|(kind, _)| keys.contains(kind)).ok_or_else(|| {
+                plan.mistake(
+                    "service",
+                    "say what to sell, by one of command, mcp, api, model and demo",
+                )
+            })?;
+        let fits = |key: &str| key == kind || own.contains(&key) || COMMON.contains(&key);
+        if let Some(key) = keys.iter().find(|key| !fits(key)) {
+            return Err(plan.mistake(key, format!("it does not go with `{kind}`")));
+        } else if settings.price.is_empty() {
+            return Err(plan.mistake("price", "give the price of a call, such as \"0.001 USDC\""));
+        }
+        plan.kind = kind;
+        let url = settings.mcp.as_ref().or(settings.api.as_ref()).or(settings.model.as_ref());
+        plan.source = match (url, settings.command.split_first()) {
+            (Some(url), _) => Source::Url(plan.upstream(url)?),
+            (None, Some((program, args))) => Source::Command(plan.command(program, args)?),
+            (None, None) => Source::Demo,
+        };
+        Ok(plan)
+    }
+
+    /// Starts or reaches the upstream. An MCP server is added to `servers`, to be closed later.
+    pub async fn connect(self, servers: &mut Vec<McpServer>) -> Result<Service, Mistake> {
+        let (settings, failed) = (self.settings, |error| self.mistake(self.kind, error));
+        let server = match (&self.source, self.kind) {
+            (Source::Command(command), _) => McpServer::spawn(command.clone()).await,
+            (Source::Url(upstream), "mcp") => McpServer::connect(upstream.clone()).await,
+            (Source::Url(upstream), "api") => {
+                let path = settings.path.as_deref().unwrap_or("/");
+                let name = Some(path.trim().trim_matches('/')).filter(|name| !name.is_empty());
+                let service =
+                    self.service(format!("api:{}", name.unwrap_or("http")), "An HTTP API");
+                return Ok(service.api(path, HttpApi::new(upstream.clone())));
+            }
+            (Source::Url(upstream), _) => {
+                let mut model = match value(&settings.model_name) {
+                    Some(name) => Model::new(name),
+                    None => Model::only_one_of(upstream).await.map_err(failed)?,
+                };
+                model.max_tokens = value(&settings.max_tokens).map_or(model.max_tokens, Into::into);
+                let about = format!("The model {}, behind an OpenAI-compatible API", model.name);
+                let service = self.service(format!("model:{}", model.name), &about);
+                let path = settings.path.as_deref().unwrap_or("/v1");
+                return Ok(service.api(path, HttpApi::model(upstream.clone(), model)));
+            }
+            (Source::Demo, _) => {
+                let service = self.service(demo::CATEGORY.into(), demo::DESCRIPTION);
+                return Ok(service.tools(self.chosen(&demo::tools())?));
+            }
+        };
+        let server = servers.push_mut(server.map_err(failed)?);
+        let name = server.name().unwrap_or("tools");
+        let service = self.service(format!("mcp:{name}"), &format!("The MCP server {name}"));
+        Ok(service.tools(self.chosen(server.tools())?))
+    }
+
+    fn service(&self, category: String, description: &str) -> Service {
+        let settings = self.settings;
+        let service = Service::new(value(&settings.category).unwrap_or(category))
+            .description(settings.description.as_deref().unwrap_or(description));
+        settings.price.iter().fold(service, |service, Parsed(price)| service.price(*price))
+    }
+
+    fn chosen(&self, tools: &[Tool]) -> Result<Vec<Tool>, Mistake> {
+        let find = |Parsed(name): &Parsed<String>| {
+            tools.iter().find(|tool| tool.name() == name).cloned().ok_or_else(|| {
+                let names = tools.iter().map(Tool::name).collect::<Vec<_>>().join(", ");
+                self.mistake("tools", format!("there is no tool {name:?}; the server has {names}"))
+            })
+        };
+        match &self.settings.tools[..] {
+            [] => Ok(tools.to_vec()),
+            names => names.iter().map(find).collect(),
+        }
+    }
+
+    fn upstream(&self, url: &str) -> Result<Upstream, Mistake> {
+        let mut secrets = Vec::new();
+        let url = self.expand(self.kind, url, &mut secrets)?;
+        let mut upstream = Upstream::new(&url).map_err(|error| self.mistake(self.kind, error))?;
+        for Pair { name, value } in &self.settings.headers {
+            let value = self.expand("headers", value, &mut secrets)?;
+            upstream = upstream.header(name, &value).map_err(|e| self.mistake("headers", e))?;
+        }
+        Ok(secrets.iter().fold(upstream, |upstream, secret| upstream.secret(secret)))
+    }
+
+    fn command(&self, program: &str, args: &[String]) -> Result<McpCommand, Mistake> {
+        let (mut command, mut secrets) = (McpCommand::new(program, args), Vec::new());
+        for Pair { name, value } in &self.settings.env {
+            command = command.env(name, self.expand("env", value, &mut secrets)?);
+        }
+        Ok(secrets.iter().fold(command, |command, secret| command.secret(secret)))
+    }
+
+    /// Fills in each `${NAME}` from the environment, and adds its value to `secrets`.
+    fn expand(
+        &self,
+        key: &'static str,
+        text: &str,
+        secrets: &mut Vec<String>,
+    ) -> Result<String, Mistake> {
+        let variable = |name: &str| match env::var(name).unwrap_or_default().trim() {
+            _ if SECRET_VARIABLES.contains(&name) => Err(format!("{name} is never passed on")),
+            "" => Err(format!("the variable {name:.40} is not set")),
+            value => Ok(Some(secrets.push_mut(value.to_owned()).clone())),
+        };
+        let expanded = shellexpand::env_with_context(text, variable);
+        expanded.map(Into::into).map_err(|error| self.mistake(key, error.cause))
+    }
+
+    fn mistake(&self, key: &'static str, words: impl Display) -> Mistake {
+        Mistake { service: Some(self.index), key, words: words.to_string() }
+    }
+}

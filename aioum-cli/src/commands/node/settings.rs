@@ -1,0 +1,196 @@
+//! A node's settings. Each is a flag, and a key of the same name in the file.
+
+use std::{
+    num::{NonZeroU64, NonZeroUsize},
+    path::PathBuf,
+};
+
+use aioum_chain::Url;
+use aioum_core::Amount;
+use aioum_node::{Limits, Policy};
+use aioum_trust::{Account, Zai};
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+use super::values::{Listen, Pair, Parsed, Wait, one_or_many, table};
+
+#[derive(Debug, Default, clap::Args, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[command(next_help_heading = "Node")]
+pub struct Settings {
+    /// A port on loopback, or an address and port; port 0 takes a free one [default: 8546]
+    #[arg(long, value_name = "ADDRESS")]
+    pub listen: Option<Parsed<Listen>>,
+    /// Where buyers reach the node, such as `https://node.example.com`
+    #[arg(long, value_name = "URL")]
+    pub public_url: Option<Parsed<Url>>,
+    /// State that every request has come through your TLS proxy
+    #[arg(long)]
+    pub behind_tls: bool,
+    /// Also serve /metrics and /health there
+    #[arg(long, value_name = "ADDRESS")]
+    pub metrics: Option<Parsed<Listen>>,
+    /// The folder for the ledger [default: $AIOUM_HOME/node]
+    #[arg(long, value_name = "FOLDER")]
+    pub state_dir: Option<PathBuf>,
+    /// Run for this operator, with the node key that it has registered
+    #[arg(long, value_name = "ADDRESS")]
+    pub operator: Option<Parsed<Account>>,
+    /// What to stake if the operator is not active [default: 12000 ZAI]
+    #[arg(long, value_name = "ZAI")]
+    pub stake: Option<Parsed<Zai>>,
+    /// How long a tool may run, or an upstream stay silent [default: 60s]
+    #[arg(long, value_name = "TIME")]
+    call_timeout: Option<Parsed<Wait>>,
+    /// How long a streamed answer may go on [default: 1h]
+    #[arg(long, value_name = "TIME")]
+    stream_timeout: Option<Parsed<Wait>>,
+    /// How long a shutdown waits for calls, and then for claims [default: 60s]
+    #[arg(long, value_name = "TIME")]
+    drain_timeout: Option<Parsed<Wait>>,
+    /// Settle a session that has had no call for this long [default: 1h]
+    #[arg(long, value_name = "TIME")]
+    idle_timeout: Option<Parsed<Wait>>,
+    /// Claim when a session has this many calls unclaimed [default: 10000]
+    #[arg(long, value_name = "NUMBER")]
+    claim_after_calls: Option<Parsed<NonZeroU64>>,
+    /// The most calls at once [default: 2048]
+    #[arg(long, value_name = "NUMBER")]
+    max_running_calls: Option<Parsed<NonZeroUsize>>,
+    /// The longest request body [default: 16 MiB]
+    #[arg(long, value_name = "SIZE")]
+    max_body: Option<Parsed<ByteSize>>,
+    /// How long a response is kept for retries [default: 1h]
+    #[arg(long, value_name = "TIME")]
+    response_ttl: Option<Parsed<Wait>>,
+    /// The most that kept responses may take [default: 256 MiB]
+    #[arg(long, value_name = "SIZE")]
+    max_stored: Option<Parsed<ByteSize>>,
+    #[arg(skip)]
+    pub service: Vec<ServiceSettings>,
+}
+
+#[derive(Debug, Default, clap::Args, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[command(next_help_heading = "Service")]
+pub struct ServiceSettings {
+    /// The price of a call, such as "0.001 USDC"; repeat it for each asset
+    #[arg(long, value_name = "AMOUNT")]
+    #[serde(deserialize_with = "one_or_many")]
+    pub price: Vec<Parsed<Amount>>,
+    /// What buyers search by, such as mcp:weather; a new one makes a new listing
+    #[arg(long)]
+    pub category: Option<Parsed<String>>,
+    /// What it is, for people and models
+    #[arg(long, value_name = "TEXT")]
+    pub description: Option<String>,
+    /// Sell the MCP server at this URL
+    #[arg(long, value_name = "URL")]
+    pub mcp: Option<String>,
+    /// Sell the HTTP API at this URL
+    #[arg(long, value_name = "URL")]
+    pub api: Option<String>,
+    /// Sell a model of the OpenAI-compatible API at this URL, which usually ends in /v1
+    #[arg(long, value_name = "URL")]
+    pub model: Option<String>,
+    /// Sell the demo tools, as the devnet's node does by default
+    #[arg(long)]
+    pub demo: bool,
+    /// A header for the upstream, such as 'Authorization: Bearer ${API_KEY}'
+    #[arg(long = "header", value_name = "HEADER")]
+    #[serde(deserialize_with = "table")]
+    pub headers: Vec<Pair>,
+    /// A variable for the command: NAME=value, or NAME to pass this process's own
+    #[arg(long, value_name = "VARIABLE")]
+    #[serde(deserialize_with = "table")]
+    pub env: Vec<Pair>,
+    /// Sell only this tool of the MCP server; repeat it for more
+    #[arg(long = "tool", value_name = "NAME")]
+    #[serde(deserialize_with = "one_or_many")]
+    pub tools: Vec<Parsed<String>>,
+    /// The node's path for the API [default: /, and /v1 for a model]
+    #[arg(long)]
+    pub path: Option<String>,
+    /// Which model, if the upstream has several
+    #[arg(long, value_name = "NAME")]
+    pub model_name: Option<Parsed<String>>,
+    /// The most tokens that one call may generate [default: 4096]
+    #[arg(long, value_name = "NUMBER")]
+    pub max_tokens: Option<Parsed<NonZeroU64>>,
+    /// Sell the MCP server that this command starts
+    #[arg(last = true)]
+    pub command: Vec<String>,
+}
+
+impl Settings {
+    /// These settings, and `file`'s where these say nothing.
+    pub fn over(self, file: Self) -> Self {
+        macro_rules! either {
+            ($($name:ident)*) => {
+                Self {
+                    $($name: self.$name.or(file.$name),)*
+                    behind_tls: self.behind_tls || file.behind_tls,
+                    service: file.service,
+                }
+            };
+        }
+        either! {
+            listen public_url metrics state_dir operator stake call_timeout stream_timeout
+            drain_timeout idle_timeout claim_after_calls max_running_calls max_body response_ttl
+            max_stored
+        }
+    }
+
+    pub fn limits(&self) -> Limits {
+        let usual = Limits::default();
+        let max_body = value(&self.max_body).and_then(|size| size.0.try_into().ok());
+        Limits {
+            call_timeout: value(&self.call_timeout).map_or(usual.call_timeout, |wait| wait.0),
+            stream_timeout: value(&self.stream_timeout).map_or(usual.stream_timeout, |wait| wait.0),
+            drain_timeout: value(&self.drain_timeout).map_or(usual.drain_timeout, |wait| wait.0),
+            response_ttl: value(&self.response_ttl).map_or(usual.response_ttl, |wait| wait.0),
+            max_body_bytes: max_body.unwrap_or(usual.max_body_bytes),
+            max_stored_bytes: value(&self.max_stored).map_or(usual.max_stored_bytes, |size| size.0),
+            max_running_calls: value(&self.max_running_calls)
+                .map_or(usual.max_running_calls, NonZeroUsize::get),
+            ..usual
+        }
+    }
+
+    pub fn policy(&self) -> Policy {
+        let usual = Policy::default();
+        let idle_timeout = value(&self.idle_timeout).map(|wait| wait.0.as_secs().max(1));
+        Policy {
+            idle_timeout: idle_timeout.unwrap_or(usual.idle_timeout),
+            claim_after_calls: value(&self.claim_after_calls)
+                .map_or(usual.claim_after_calls, NonZeroU64::get),
+        }
+    }
+}
+
+impl ServiceSettings {
+    /// The keys that are given.
+    pub fn keys(&self) -> Vec<&'static str> {
+        let keys = [
+            ("price", !self.price.is_empty()),
+            ("category", self.category.is_some()),
+            ("description", self.description.is_some()),
+            ("command", !self.command.is_empty()),
+            ("mcp", self.mcp.is_some()),
+            ("api", self.api.is_some()),
+            ("model", self.model.is_some()),
+            ("demo", self.demo),
+            ("headers", !self.headers.is_empty()),
+            ("env", !self.env.is_empty()),
+            ("tools", !self.tools.is_empty()),
+            ("path", self.path.is_some()),
+            ("model_name", self.model_name.is_some()),
+            ("max_tokens", self.max_tokens.is_some()),
+        ];
+        keys.into_iter().filter_map(|(key, given)| given.then_some(key)).collect()
+    }
+}
+
+pub fn value<T: Clone>(setting: &Option<Parsed<T>>) -> Option<T> {
+    setting.as_ref().map(|Parsed(value)| value.clone())
+}

@@ -1,0 +1,152 @@
+//! Every other path: an HTTP API, sold by the request.
+
+mod stream;
+
+use std::sync::Arc;
+
+use aioum_chain::unblock;
+use aioum_core::{
+    Bytes, Payment,
+    wire::{
+        Reason, Refused, header,
+        http::{self, DELIVERY, End, Head, PAYMENT, STREAM, Transcript, WHOLE},
+    },
+};
+use axum::{
+    Json,
+    body::Body,
+    extract::{Request, State},
+    http::{
+        HeaderMap, HeaderName, HeaderValue, Method, StatusCode,
+        header::{CONTENT_TYPE, LOCATION},
+        request::Parts,
+    },
+    response::{IntoResponse, Response},
+};
+use serde_json::value::RawValue;
+
+use self::stream::Recording;
+use super::{
+    App, Shared,
+    body::READ_INLINE,
+    caller::Caller,
+    detach::Detached,
+    reply::{self, Asked},
+};
+use crate::{
+    catalog::Mount,
+    sessions::{Ended, Order, Start, Ticket},
+    upstream::Answer,
+};
+
+pub(super) async fn serve(State(app): Shared, caller: Caller, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let Some(mount) = app.catalog.mount(head.uri.path()) else {
+        return app
+            .refuse(Refused::new(Reason::UnknownMethod, "the node has nothing at this path"));
+    };
+    if let Some(model) = mount.api.sold_model()
+        && (&head.method, mount.rest_of(head.uri.path())) == (&Method::GET, Some("/models"))
+    {
+        return Json(model.list()).into_response();
+    }
+    // Read first, since a client that is still writing would miss a refusal.
+    let body = match app.read_body(body).await {
+        Ok(body) => body,
+        Err(refused) => return app.refuse(refused),
+    };
+    let payment =
+        head.headers.get(PAYMENT).map(|value| header::decode::<Payment>(value.as_bytes()));
+    let payment = match payment.transpose() {
+        Ok(payment) => payment,
+        Err(error) => return app.refuse(Refused::new(Reason::InvalidParams, error.to_string())),
+    };
+    let uri = head.uri.clone();
+    sell(&app, mount, caller, payment, head, body).await.unwrap_or_else(|refused| {
+        let resource = format!("{}{}", app.registered.url, uri.path());
+        let session_id = payment.map(|payment| payment.session_id);
+        let asked = Asked { terms: &mount.terms, resource: &resource, session_id };
+        app.refuse_sale(refused, asked, RawValue::NULL)
+    })
+}
+
+async fn sell(
+    app: &Arc<App>,
+    mount: &Arc<Mount>,
+    caller: Caller,
+    payment: Option<Payment>,
+    head: Parts,
+    body: axum::body::Bytes,
+) -> Result<Response, Refused> {
+    let payment = payment.ok_or_else(reply::unpaid)?;
+    let (method, uri, bytes) = (head.method.clone(), head.uri.clone(), body.clone());
+    let hash = move || {
+        let target = uri.path_and_query().map_or("/", |target| target.as_str());
+        http::request_hash(method.as_str(), target, &bytes)
+    };
+    let request_hash = if body.len() > READ_INLINE { unblock(hash).await } else { hash() };
+    let order = Order { payment: &payment, request_hash, private: caller.private };
+    let ticket = match app.till.begin(order, &mount.terms.sold_under).await? {
+        Start::Run(ticket) => ticket,
+        Start::Ended(ended) => return Ok(replay(ended)),
+    };
+    let (shared, mount) = (app.clone(), mount.clone());
+    let work = async move {
+        ticket.secure().await?;
+        let path = mount.rest_of(head.uri.path()).unwrap_or_default();
+        let answer = mount.api.forward(&head, path, body, &shared.till.limits).await;
+        deliver(&shared, ticket, answer).await
+    };
+    Detached::new(work, &app.halt).await
+}
+
+async fn deliver(app: &App, ticket: Ticket, answer: Answer) -> Result<Response, Refused> {
+    let Answer { status, headers, body, rest } = answer;
+    let head = Head::new(status.as_u16(), |name| headers.get(name).map(HeaderValue::as_bytes));
+    let mut recording = Recording::new(ticket, &head, app.till.limits);
+    recording.push(&body);
+    let Some(rest) = rest else {
+        let receipt = recording.finish(head.is_success(), End::Complete).await?;
+        return Ok(reply::with_receipt(delivery(WHOLE, status, headers, body.into()), &receipt));
+    };
+    let has_length = headers.contains_key("content-length");
+    Ok(delivery(
+        STREAM,
+        status,
+        headers,
+        stream::start(recording, body, rest, has_length, &app.halt),
+    ))
+}
+
+/// A retry gets the status, the body and the headers that the receipt covers.
+fn replay(Ended { receipt, response }: Ended) -> Response {
+    let whole = response.as_ref().and_then(|Bytes(stored)| {
+        let Transcript { head, body, end } = Transcript::read(stored)?;
+        let covered = [(CONTENT_TYPE, head.content_type), (LOCATION, head.location)];
+        let covered = covered.into_iter().filter(|(_, value)| !value.is_empty());
+        let headers = covered.map(|(name, value)| Some((name, value.try_into().ok()?)));
+        let (status, body) = (head.status.try_into().ok()?, stored.slice_ref(body).into());
+        (end == End::Complete).then_some(delivery(
+            WHOLE,
+            status,
+            headers.collect::<Option<_>>()?,
+            body,
+        ))
+    });
+    match whole {
+        Some(whole) => reply::with_receipt(whole, &receipt),
+        None => reply::gone(&receipt, RawValue::NULL),
+    }
+}
+
+fn delivery(
+    kind: &'static str,
+    status: StatusCode,
+    mut headers: HeaderMap,
+    body: Body,
+) -> Response {
+    headers.insert(HeaderName::from_static(DELIVERY), HeaderValue::from_static(kind));
+    let mut response = Response::new(body);
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
+}

@@ -1,0 +1,110 @@
+//! Servers that an operator already runs. Nothing here knows how a call was paid.
+
+mod answer;
+mod api;
+mod mcp;
+mod model;
+mod secrets;
+
+use std::fmt;
+
+use aioum_chain::Url;
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
+
+pub(crate) use self::answer::{Answer, Break, Rest};
+use self::secrets::Secrets;
+pub use self::{
+    api::HttpApi,
+    mcp::{McpCommand, McpServer},
+    model::Model,
+};
+
+/// Parts of the names of headers and query parameters whose values are not credentials.
+const PUBLIC_NAMES: [&str; 5] = ["accept", "content-", "format", "user-agent", "version"];
+
+/// An HTTP server, and the credentials that the node shows it.
+///
+/// The values of its headers and of its URL's query, and its URL's password, are masked wherever
+/// they appear in an answer.
+#[derive(Clone)]
+pub struct Upstream {
+    url: Url,
+    headers: HeaderMap,
+    secrets: Secrets,
+}
+
+/// Why an upstream cannot be sold. No message holds a credential.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says what its variant means")]
+pub enum UpstreamError {
+    #[error("an upstream's address is an http:// or https:// URL")]
+    BadUrl,
+    #[error("a header has a name of letters, digits and hyphens, and a value on one line")]
+    BadHeader,
+    #[error("cannot start {program}: {reason}")]
+    Spawn { program: String, reason: String },
+    #[error("cannot connect to the MCP server: {0}")]
+    Mcp(String),
+    #[error("cannot list the upstream's models: {0}")]
+    ModelList(String),
+    #[error("the upstream has {0} models and a listing has one price; name the model to sell")]
+    WhichModel(usize),
+}
+
+impl Upstream {
+    /// The server at `url`. A request's path is added to the URL's own.
+    pub fn new(url: &str) -> Result<Self, UpstreamError> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let (url, mut secrets) = (url.ok_or(UpstreamError::BadUrl)?, Secrets::default());
+        let as_written =
+            url.query().unwrap_or_default().split('&').filter_map(|p| p.split_once('='));
+        for ((name, written), (_, value)) in as_written.zip(url.query_pairs()) {
+            if !is_public(name) {
+                secrets.add(written);
+                secrets.add(&value);
+            }
+        }
+        if let Some(basic) = basic_credentials(&url) {
+            secrets.add(basic.trim_start_matches("Basic "));
+            secrets.add(url.password().unwrap_or(url.username()));
+        }
+        Ok(Self { url, headers: HeaderMap::new(), secrets })
+    }
+
+    /// Adds a header to every request, in place of the buyer's own.
+    pub fn header(mut self, name: &str, value: &str) -> Result<Self, UpstreamError> {
+        let name = HeaderName::try_from(name.trim()).map_err(|_| UpstreamError::BadHeader)?;
+        let value = value.trim();
+        if !is_public(name.as_str()) {
+            // The last word is the token of `Bearer <token>`.
+            self.secrets.add(value.rsplit(' ').next().unwrap_or(value));
+            self.secrets.add(value);
+        }
+        let mut value = HeaderValue::try_from(value).map_err(|_| UpstreamError::BadHeader)?;
+        value.set_sensitive(true);
+        self.headers.insert(name, value);
+        Ok(self)
+    }
+
+    /// Masks this text too, such as a key in the URL's path.
+    pub fn secret(mut self, text: &str) -> Self {
+        self.secrets.add(text);
+        self
+    }
+}
+
+/// The `Authorization` that is sent for a URL with a user or password.
+fn basic_credentials(url: &Url) -> Option<String> {
+    let request = aioum_chain::http::client().get(url.clone()).build().ok()?;
+    Some(request.headers().get("authorization")?.to_str().ok()?.to_owned())
+}
+
+fn is_public(name: &str) -> bool {
+    PUBLIC_NAMES.iter().any(|public| name.to_lowercase().contains(public))
+}
+
+impl fmt::Debug for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Upstream").finish_non_exhaustive()
+    }
+}
