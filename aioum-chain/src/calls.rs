@@ -15,6 +15,7 @@ use crate::{
 
 /// What a transaction does, apart from who sends it and what they pay for gas.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Call {
     /// The contract or payee.
     pub to: Address,
@@ -24,6 +25,9 @@ pub struct Call {
     pub data: Bytes,
     /// What it does, in a few words, for logs and for the wallet that signs it.
     pub summary: String,
+    /// Whether a second run would be refused or change nothing. Only then may a sender risk one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub harmless_twice: bool,
 }
 
 impl Call {
@@ -31,24 +35,30 @@ impl Call {
     pub fn new<C: SolCall>(to: Address, call: &C) -> Self {
         let function = C::SIGNATURE.split('(').next().unwrap_or_default();
         let summary = format!("Call {function} on {to}");
-        Self { to, value: U256::ZERO, data: call.abi_encode().into(), summary }
+        Self { data: call.abi_encode().into(), summary, ..Self::transfer(to, 0) }
     }
 
     /// A plain payment of ETH.
     pub fn transfer(to: Address, wei: Units) -> Self {
         let summary = format!("Send {wei} wei to {to}");
-        Self { to, value: U256::from(wei), data: Bytes::new(), summary }
+        Self { to, value: U256::from(wei), data: Bytes::new(), summary, harmless_twice: false }
     }
 
     /// Lets `spender` take up to `amount` of the sender's tokens.
     pub fn approve(token: Address, spender: Address, amount: Units) -> Self {
         Self::new(token, &Token::approveCall { spender, value: U256::from(amount) })
             .described(format!("Let {spender} take up to {amount} units of token {token}"))
+            .harmless_twice()
     }
 
     /// The same call with another summary.
     pub fn described(self, summary: impl Into<String>) -> Self {
         Self { summary: summary.into(), ..self }
+    }
+
+    /// The same call, marked as one whose second run would be refused or change nothing.
+    pub fn harmless_twice(self) -> Self {
+        Self { harmless_twice: true, ..self }
     }
 }
 
@@ -111,7 +121,8 @@ impl Chain {
                     score: body.score,
                     signature: body.signature.into(),
                 };
-                (body.session_id, Call::new(self.deployments().reputation_registry, &call))
+                let call = Call::new(self.deployments().reputation_registry, &call);
+                (body.session_id, call.harmless_twice())
             }
         })
     }
@@ -161,8 +172,9 @@ impl Chain {
         self.to_manager(&Manager::withdrawCall { asset, to })
     }
 
+    /// Each of these calls names a session's terms or a running total, so none can act twice.
     fn to_manager(&self, call: &impl SolCall) -> Call {
-        Call::new(self.deployments().payment_manager, call)
+        Call::new(self.deployments().payment_manager, call).harmless_twice()
     }
 
     /// An unknown service gives the zero address, and the contract then names the fault.

@@ -143,7 +143,7 @@ pub(crate) fn decode<C: SolCall>(output: &[u8]) -> Result<C::Return, Error> {
     C::abi_decode_returns(output).map_err(|error| Error::bad_reply(C::SIGNATURE, error))
 }
 
-fn request(from: Option<Address>, call: &Call) -> serde_json::Value {
+pub(crate) fn request(from: Option<Address>, call: &Call) -> serde_json::Value {
     let mut request = json!({"to": call.to, "value": call.value, "data": call.data});
     if let Some(from) = from {
         request["from"] = json!(from);

@@ -46,6 +46,7 @@ impl Call {
             }
         };
         call.described(format!("Move {value} units of token {token} from {from} to {to}"))
+            .harmless_twice()
     }
 }
 

@@ -14,6 +14,7 @@ mod approval;
 mod calls;
 mod chain;
 pub mod contracts;
+mod cost;
 mod dispute;
 mod error;
 mod exact;

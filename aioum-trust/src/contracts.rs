@@ -1,10 +1,16 @@
 //! The functions and events that the roles use, beyond those in [`aioum_chain::contracts`].
+//!
+//! A test holds every declaration against the built ABI of the same name.
 
+#![allow(missing_docs, reason = "the contracts document these")]
 #![allow(clippy::too_many_arguments, reason = "the contracts set the arguments")]
 
 use alloy_sol_types::sol;
 
 sol! {
+    #![sol(abi)]
+    #![sol(extra_derives(Debug))]
+
     interface StakingManager {
         struct StakingParams {
             uint96 minSelfStake; uint96 minNodeStake; uint96 tokensPerSession;
@@ -69,6 +75,8 @@ sol! {
         function disputeCount() external view returns (uint128);
         function getDispute(uint256 disputeId) external view returns (Dispute);
         function juryFeeOf(uint256 disputeId, address juror) external view returns (uint256);
+        function hasOpenDisputeBefore(address operator, uint256 timestamp)
+            external view returns (bool);
         function owed(address account) external view returns (uint256);
 
         function answerDispute(uint256 disputeId, string answerURI) external;
@@ -100,6 +108,13 @@ sol! {
 
     interface ValidationQuorumArbitrator {
         function vote(uint256 disputeId, bool uphold) external;
+    }
+
+    interface EndpointRegistry {
+        struct SignerRecord { address signer; uint40 since; }
+
+        function nodeSignerAt(address operator, uint256 timestamp) external view returns (address);
+        function nodeSignerHistory(address operator) external view returns (SignerRecord[]);
     }
 
     interface ValidationRegistry {

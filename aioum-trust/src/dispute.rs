@@ -223,7 +223,6 @@ impl Actor {
         Ok(self
             .plan_untried(format!("Dispute session {session}"), raise.calls)
             .approving(self.money(token, raise.bond + raise.jury_fee))
-            .creating::<Basic::DisputeRaised>(self.at().dispute_manager)
             .spending(self.money(token, raise.jury_fee))
             .locking(self.money(token, raise.bond))
             .noting("If you lose, the bond goes to the operator. If no juror votes, the fee comes back.")

@@ -9,22 +9,24 @@
 //! let trust = aioum_trust::Trust::new(sender.chain().clone());
 //! let plan = trust.actor(sender.address()).stake("12000 ZAI".parse()?).await?;
 //! println!("{}", plan.summary);
-//! plan.send(&sender).await?;
+//! plan.send(&sender, None).await?;
 //! # Ok(())
 //! # }
 //! ```
 
-mod contracts;
+pub mod contracts;
 mod dispute;
 mod error;
 mod gov;
 mod jury;
 mod owed;
 mod plan;
+mod sent;
 mod sentences;
 mod service;
 mod stake;
 mod trust;
+mod unit;
 mod validation;
 mod values;
 
@@ -33,7 +35,8 @@ pub use crate::{
     error::{Error, Result},
     gov::{Action, ActionError, Proposal, ProposalState, Support, Votes},
     jury::{Ballots, Duty, Jury, Verdict},
-    plan::{Plan, Sent},
+    plan::Plan,
+    sent::Sent,
     sentences::explain,
     service::Listing,
     stake::{Holdings, Node, Position, Unbonding},

@@ -8,6 +8,7 @@ use crate::{Actor, Plan, Result, contracts::DisputeManager, error::refuse};
 impl Actor {
     /// Sends `to` the earnings, refunds, bonds and fees that the account itself could not receive.
     pub async fn withdraw_owed(&self, to: Address) -> Result<Plan> {
+        self.check_payee(to)?;
         let mut owed = Vec::new();
         for asset in Asset::ALL.into_iter().filter_map(|asset| self.at().address_of(asset)) {
             let units = self.chain.owed(self.me, asset).await?;

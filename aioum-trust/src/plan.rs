@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use aioum_chain::{Call, Log, Sender, SolEvent};
-use aioum_core::{Address, B256};
+use aioum_chain::{Call, Chain, Sender};
+use aioum_core::{Asset, Units};
 use serde::Serialize;
 
-use crate::{Account, Error, Id, Money, Result, error::refuse, jury::Sealed};
+use crate::{Account, Error, Money, Result, Sent, error::refuse, jury::Sealed};
 
 /// What a step will do. It prints as a preview for the person who must agree to it.
 #[derive(Debug, Serialize)]
@@ -20,6 +20,8 @@ pub struct Plan {
     pub account: Account,
     /// What leaves for good, beside gas.
     pub spends: Vec<Money>,
+    /// About what the gas will cost, once [`Plan::with_gas`] has found out.
+    pub gas: Option<Money>,
     /// What leaves, and can come back.
     pub locks: Vec<Money>,
     /// What is paid out.
@@ -29,26 +31,7 @@ pub struct Plan {
     /// The transactions, in order.
     pub calls: Vec<Call>,
     #[serde(skip)]
-    created: Option<Created>,
-    #[serde(skip)]
     pub(crate) sealed: Option<Sealed>,
-}
-
-/// The event whose first field numbers what a plan creates.
-#[derive(Debug)]
-struct Created {
-    contract: Address,
-    event: B256,
-}
-
-/// A plan that was carried out.
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Sent {
-    /// The hash of each transaction.
-    pub transactions: Vec<B256>,
-    /// The number of the unbonding, listing, dispute, validation or proposal that it created.
-    pub id: Option<Id>,
 }
 
 impl Plan {
@@ -58,8 +41,8 @@ impl Plan {
         account: Account,
         calls: Vec<Call>,
     ) -> Self {
-        let (spends, locks, receives, notes, created, sealed) = Default::default();
-        Self { summary, network, account, spends, locks, receives, notes, calls, created, sealed }
+        let (spends, gas, locks, receives, notes, sealed) = Default::default();
+        Self { summary, network, account, spends, gas, locks, receives, notes, calls, sealed }
     }
 
     pub(crate) fn spending(mut self, sum: Money) -> Self {
@@ -94,26 +77,29 @@ impl Plan {
         self
     }
 
-    pub(crate) fn creating<E: SolEvent>(self, contract: Address) -> Self {
-        Self { created: Some(Created { contract, event: E::SIGNATURE_HASH }), ..self }
+    /// Adds what the gas will cost. A provider that cannot tell does not stop the step.
+    pub async fn with_gas(self, chain: &Chain) -> Self {
+        let wei = chain.estimate_cost(self.account.0, &self.calls).await.ok();
+        Self { gas: wei.map(|wei| Money::Known(Asset::Eth.amount(rounded_up(wei)))), ..self }
     }
 
     /// Sends each call once the one before it is mined. A sealed vote is on disk before any is.
-    pub async fn send(&self, sender: &Sender) -> Result<Sent> {
+    ///
+    /// With a `key`, the last call is sent once however often this runs: see [`Sent::earlier`].
+    pub async fn send(&self, sender: &Sender, key: Option<&str>) -> Result<Sent> {
         if sender.address() != self.account.0 {
             refuse!("the plan is for {}, not {}", self.account, sender.address());
         }
         if let Some(sealed) = &self.sealed {
             sealed.save().await?;
         }
-        let mut sent = Sent { transactions: Vec::new(), id: None };
+        let mut receipts = Vec::new();
         for (index, call) in self.calls.iter().enumerate() {
-            let receipt = sender.send(call.clone()).await.map_err(|e| self.stopped_at(index, e))?;
-            sent.transactions.push(receipt.tx_hash);
-            let created = |log| self.created.as_ref()?.id_in(log);
-            sent.id = sent.id.or_else(|| receipt.logs.iter().find_map(created));
+            let key = key.filter(|_| index + 1 == self.calls.len());
+            let mined = async { sender.submit(key, call.clone()).await?.mined().await };
+            receipts.push(mined.await.map_err(|error| self.stopped_at(index, error))?);
         }
-        Ok(sent)
+        Ok(Sent::of(sender.chain().deployments(), &receipts))
     }
 
     fn stopped_at(&self, index: usize, error: aioum_chain::Error) -> Error {
@@ -126,13 +112,10 @@ impl Plan {
     }
 }
 
-impl Created {
-    fn id_in(&self, log: &Log) -> Option<Id> {
-        let is_it = log.address == self.contract && log.topics.first() == Some(&self.event);
-        // The governor indexes none of its fields.
-        let word = log.topics.get(1).copied().or_else(|| log.data.first_chunk().map(B256::from));
-        word.filter(|_| is_it).map(|word| Id(word.into()))
-    }
+/// To two digits, since an estimate has no more.
+fn rounded_up(wei: Units) -> Units {
+    let step = Units::pow(10, wei.max(10).ilog10() - 1);
+    wei.div_ceil(step).saturating_mul(step)
 }
 
 impl fmt::Display for Plan {
@@ -140,9 +123,10 @@ impl fmt::Display for Plan {
         write!(f, "{}\n  Account   {} on {}", self.summary, self.account, self.network)?;
         let texts = |sums: &[Money]| sums.iter().map(Money::to_string).collect::<Vec<_>>();
         let steps = self.calls.iter().filter(|_| self.calls.len() > 1);
+        let gas = self.gas.map_or("gas".into(), |gas| format!("about {gas} of gas"));
         let rows = [
             ("Steps", steps.map(|call| call.summary.clone()).collect()),
-            ("Spends", [texts(&self.spends), vec!["gas".into()]].concat()),
+            ("Spends", [texts(&self.spends), vec![gas]].concat()),
             ("Locks", texts(&self.locks)),
             ("Pays out", texts(&self.receives)),
             ("Note", self.notes.clone()),

@@ -2,12 +2,12 @@
 
 use aioum_chain::Revert;
 
-use crate::{DisputeStatus, Percent, ProposalState, Time, Zai};
+use crate::{DisputeStatus, ProposalState, Time, Zai, unit::Unit};
 
 /// `{field}` is one of the error's figures, and `{field:kind}` says how to write it.
 #[rustfmt::skip]
 const SENTENCES: &[(&str, &str)] = &[
-    ("OutOfBounds", "{parameter:name} must be from {min} to {max}, not {value}"),
+    ("OutOfBounds", "{parameter:name} must be from {min:bound} to {max:bound}, not {value:bound}"),
     ("ZeroAddress", "{parameter:name} cannot be the zero address"),
     ("ZeroAmount", "the amount must be above zero"),
     ("NotAContract", "there is no contract at {account}"),
@@ -87,26 +87,25 @@ const SENTENCES: &[(&str, &str)] = &[
 /// A contract's error as a sentence with its figures, if it is one that a role can meet.
 pub fn explain(revert: &Revert) -> Option<String> {
     let (_, template) = SENTENCES.iter().find(|(name, _)| Some(*name) == revert.name())?;
-    // Bounds are plain numbers, unless the parameter's name says that they are shares.
-    let shares = revert.field("parameter").is_some_and(|name| name.ends_with("Bps\""));
+    let unit =
+        revert.field("parameter").and_then(|name| Unit::of_parameter(name.trim_matches('"')));
     let mut parts = template.split('{');
     let mut sentence = parts.next()?.to_owned();
     for part in parts {
         let (slot, rest) = part.split_once('}')?;
-        let (field, kind) =
-            slot.split_once(':').unwrap_or((slot, if shares { "share" } else { "" }));
+        let (field, kind) = slot.split_once(':').unwrap_or((slot, ""));
         let figure = revert.field(field)?;
-        sentence += &(written(figure, kind).unwrap_or_else(|| figure.to_owned()) + rest);
+        sentence += &(written(figure, kind, unit).unwrap_or_else(|| figure.to_owned()) + rest);
     }
     Some(sentence)
 }
 
-fn written(figure: &str, kind: &str) -> Option<String> {
+fn written(figure: &str, kind: &str, unit: Option<Unit>) -> Option<String> {
     Some(match kind {
         "name" => figure.trim_matches('"').to_owned(),
         "zai" => Zai(figure.parse().ok()?).to_string(),
         "time" => Time(figure.parse().ok()?).to_string(),
-        "share" => Percent(figure.parse().ok()?).to_string(),
+        "bound" => unit?.write(figure.parse().ok()?)?,
         "dispute" => DisputeStatus::from_code(figure.parse().ok()?)?.to_string(),
         "proposal" => ProposalState::from_code(figure.parse().ok()?)?.to_string(),
         _ => return None,

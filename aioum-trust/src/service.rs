@@ -145,7 +145,6 @@ impl Actor {
         Ok(self
             .plan_locking(Zai(bond), call)
             .await?
-            .creating::<Basic::ServiceRegistered>(registry)
             .noting(format!("The bond can be withdrawn {wait} after the service is delisted."))
             .noting_if(!node.live, "The node has too little stake to take sessions yet."))
     }

@@ -1,14 +1,16 @@
 //! Own and delegated stake, and what it earns.
 
 use aioum_chain::{Call, contracts::StakingManager as Basic};
-use aioum_core::{Address, Units};
+use aioum_core::{Address, U256, Units};
 use futures_util::TryStreamExt;
 use serde::Serialize;
 use tokio::try_join;
 
 use crate::{
     Account, Actor, Id, Money, Percent, Period, Plan, Result, Time, Trust, Zai,
-    contracts::StakingManager as Staking, error::refuse, trust::each,
+    contracts::{DisputeManager, StakingManager as Staking},
+    error::refuse,
+    trust::each,
 };
 
 /// An account's ZAI, wherever it is.
@@ -187,12 +189,19 @@ impl Actor {
 
     async fn bond(&self, operator: Address, amount: Zai, call: Call) -> Result<Plan> {
         let plan = self.plan_locking(amount, call).await?;
-        let (params, node) = try_join!(self.staking_params(), self.node(operator))?;
+        let disputed = DisputeManager::hasOpenDisputeBeforeCall { operator, timestamp: U256::MAX };
+        let disputed = self.read(self.at().dispute_manager, disputed);
+        let (params, node, disputed) =
+            try_join!(self.staking_params(), self.node(operator), disputed)?;
         let (total, floor) = (Zai(node.total_stake.0 + amount.0), Zai(params.minNodeStake.to()));
         let wait = Period(params.unbondingPeriod.into());
         let short = format!("The node will have {total}, and takes sessions from {floor}.");
         Ok(plan
             .noting(format!("An upheld dispute slashes it. Taking it back takes {wait}."))
+            .noting_if(
+                disputed,
+                "A dispute against the node is open now, and would slash this too.",
+            )
             .noting_if(total < floor, short))
     }
 
@@ -200,7 +209,12 @@ impl Actor {
     pub async fn unbond(&self, operator: Address, amount: Option<Zai>) -> Result<Plan> {
         let staked = self.stake_of(operator, self.me).await?;
         if staked.0 == 0 {
-            refuse!("{} has no stake on the node of {operator}", self.me);
+            let positions = self.holdings(self.me).await?.positions;
+            let elsewhere = positions.iter().find(|position| position.stake.0 != 0);
+            let hint = elsewhere.map_or(String::new(), |Position { operator, stake, .. }| {
+                format!("; for its {stake} on another, use `--operator {operator}`")
+            });
+            refuse!("{} has no stake on the node of {operator}{hint}", self.me);
         }
         let (staking, amount) = (self.at().staking_manager, amount.unwrap_or(staked));
         let call = Staking::unbondCall { operator, amount: amount.into() };
@@ -210,7 +224,6 @@ impl Actor {
             || (operator == self.me && amount == staked);
         let wait = Period(params.unbondingPeriod.into());
         Ok(plan
-            .creating::<Staking::UnbondingStarted>(staking)
             .noting(format!("For {wait} it earns nothing and can still be slashed."))
             .noting("Then take it with `aioum stake withdraw`.")
             .noting_if(node.live && stops, "The node will stop taking new sessions."))
@@ -244,6 +257,7 @@ impl Actor {
 
     /// Sends `to` the account's rewards in every asset, from one node or from all.
     pub async fn claim_rewards(&self, operator: Option<Address>, to: Address) -> Result<Plan> {
+        self.check_payee(to)?;
         let mut operators = self.operators_of(self.me).await?;
         operators.retain(|found| operator.is_none_or(|operator| operator == *found));
         let (mut calls, mut sums) = (Vec::new(), Vec::new());

@@ -6,7 +6,7 @@ use aioum_chain::{Call, Chain, SolCall};
 use aioum_core::{Address, Deployments, Units};
 use futures_util::{Stream, StreamExt, stream};
 
-use crate::{Account, Error, Id, Money, Plan, Result, Time, error::refuse};
+use crate::{Account, Error, Id, Money, Plan, Result, Time, error::refuse, gov::contract_name};
 
 /// Few enough for a public RPC endpoint.
 const READS_AT_ONCE: usize = 4;
@@ -61,6 +61,14 @@ impl Trust {
 
     pub(crate) fn money(&self, token: Address, units: Units) -> Money {
         Money::new(self.at(), token, units)
+    }
+
+    /// Of the deployment's contracts, only the timelock can pass on what it is sent.
+    pub(crate) fn check_payee(&self, to: Address) -> Result<()> {
+        match contract_name(self.at(), to).filter(|_| to != self.at().timelock) {
+            Some(name) => refuse!("{to} is the contract {name}, where the money would be lost"),
+            None => Ok(()),
+        }
     }
 }
 

@@ -75,7 +75,7 @@ impl Actor {
             Registry::requestCall { operator, resultHash: result_hash, uri: job.to_string() };
         let summary = format!("Ask validators to check the result {result_hash} of {operator}");
         let plan = self.plan(registry, call, summary).await?;
-        Ok(plan.creating::<Registry::ValidationRequested>(registry).noting(publication(job)))
+        Ok(plan.noting(publication(job)))
     }
 
     /// Attests, once, whether the account got the same result.

@@ -15,7 +15,7 @@ use super::{
     queue::Queue,
     repair::{fill_gaps, move_to_new_nonce, raise_fees},
 };
-use crate::{At, Block, Call, Error};
+use crate::{At, Block, Call, Error, Receipt};
 
 /// How many receipts are asked for at once.
 const PARALLEL_READS: usize = 8;
@@ -190,20 +190,25 @@ async fn observe(
 }
 
 async fn state_on_chain(queue: &Queue, record: &Record, final_height: u64) -> Result<State, Error> {
+    let Some(receipt) = best_receipt(queue, record).await? else { return Ok(State::Waiting) };
+    let revert = match &record.state {
+        _ if receipt.succeeded() => None,
+        State::Mined { revert: Some(known), .. } => Some(known.clone()),
+        _ => Some(revert_data(queue, &record.call, receipt.block_number).await),
+    };
+    Ok(State::Mined { is_final: receipt.block_number <= final_height, receipt, revert })
+}
+
+/// After a move and a reorg two attempts can be mined, and the second then reverts.
+async fn best_receipt(queue: &Queue, record: &Record) -> Result<Option<Receipt>, Error> {
+    let mut failed = None;
     for hash in record.hashes() {
-        let Some(receipt) = queue.chain.receipt(hash).await? else { continue };
-        let revert = match &record.state {
-            _ if receipt.succeeded() => None,
-            State::Mined { revert: Some(known), .. } => Some(known.clone()),
-            _ => Some(revert_data(queue, &record.call, receipt.block_number).await),
-        };
-        return Ok(State::Mined {
-            is_final: receipt.block_number <= final_height,
-            receipt,
-            revert,
-        });
+        match queue.chain.receipt(hash).await? {
+            Some(receipt) if receipt.succeeded() => return Ok(Some(receipt)),
+            receipt => failed = failed.or(receipt),
+        }
     }
-    Ok(State::Waiting)
+    Ok(failed)
 }
 
 /// A receipt does not say why a call reverted, so it is run again on its block's state.

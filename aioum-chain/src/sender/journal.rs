@@ -160,6 +160,12 @@ impl Journal {
         Ok(self.store.read(move |db| this.keyed(db, Some(&key))).await?)
     }
 
+    pub async fn forget(&self, key: &str) -> Result<(), Error> {
+        let query = "UPDATE calls SET key = NULL WHERE queue = ? AND key = ?";
+        let (queue, key) = (self.queue.clone(), key.to_owned());
+        Ok(self.store.write(move |db| db.execute(query, params![queue, key]).map(drop)).await?)
+    }
+
     /// The calls that are waiting, or that a reorg could undo, by nonce.
     pub async fn unfinished(&self) -> Result<Vec<Entry>, Error> {
         let query = "SELECT id, revision, record FROM calls WHERE queue = ? AND finished = 0 ORDER BY nonce";

@@ -116,6 +116,11 @@ impl Sender {
         Ok(entry.map(|entry| Pending::new(self.clone(), entry)))
     }
 
+    /// Frees a key for a new call. The call that had it is still seen through.
+    pub async fn forget(&self, key: &str) -> Result<(), Error> {
+        self.queue.journal.forget(key).await
+    }
+
     /// Waits until every saved call is mined or has failed, as a program does before it decides
     /// what is left to send.
     pub async fn flush(&self) -> Result<(), Error> {

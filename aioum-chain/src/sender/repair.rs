@@ -30,7 +30,7 @@ struct Sent {
 
 /// Signs a call anew if another transaction used its nonce, or drops it if it would now revert.
 pub(super) async fn move_to_new_nonce(queue: &Queue, mut entry: Entry) -> Result<(), Error> {
-    if !lost_its_nonce(queue, &entry.record).await? {
+    if !may_move(queue, &entry.record).await? || !lost_its_nonce(queue, &entry.record).await? {
         return Ok(());
     }
     tracing::info!(nonce = entry.record.attempt.nonce, "another transaction took this nonce");
@@ -44,6 +44,18 @@ pub(super) async fn move_to_new_nonce(queue: &Queue, mut entry: Entry) -> Result
             resend(queue, entry, queue.next_nonce().await?, offer?).await
         }
     }
+}
+
+/// Until the nonce is used in a final block, a reorg can give it back to the first transaction,
+/// which would then run beside the second.
+async fn may_move(queue: &Queue, record: &Record) -> Result<bool, Error> {
+    let may_move = record.call.harmless_twice
+        || queue.chain.nonce(queue.address, At::Final).await? > record.attempt.nonce;
+    if !may_move {
+        let reason = "it waits until the block that used its nonce is final";
+        queue.progress.send_replace(Some(reason.into()));
+    }
+    Ok(may_move)
 }
 
 /// A missing receipt is no proof, since behind one URL the server that counts nonces can be blocks
@@ -104,7 +116,8 @@ pub(super) async fn fill_gaps(
     let gaps: Vec<_> = (known..blocked.nonce).filter(|nonce| !held.contains(nonce)).collect();
     for &nonce in &gaps {
         let call = Call::transfer(Address::ZERO, 0)
-            .described(format!("Send nothing, to use up nonce {nonce}, which holds up others"));
+            .described(format!("Send nothing, to use up nonce {nonce}, which holds up others"))
+            .harmless_twice();
         let attempt = queue.sign(&call, nonce, queue.offer(&call).await?).await?;
         queue.start(None, Record::new(call, attempt)).await?;
     }

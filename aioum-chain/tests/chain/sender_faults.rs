@@ -6,10 +6,11 @@ use aioum_chain::{At, Call, SenderOptions};
 use aioum_core::{Address, ETH, funding::Deposit};
 use aioum_devnet::{
     Mining,
-    testing::{Fault, key, until},
+    testing::{Fault, FaultProxy, key, until},
     testnet,
 };
 use futures_util::future::try_join_all;
+use serde_json::Value;
 
 use crate::sender::{ACCOUNT, open, paid, pay};
 
@@ -166,8 +167,64 @@ async fn a_reorg_that_gives_the_nonce_to_another_moves_the_call() {
     net.send(ACCOUNT, outside()).await;
     assert_eq!(paid(&net).await, 0);
     proxy.heal();
+    net.finalize().await.unwrap();
     until("it is sent with the next nonce", async || paid(&net).await == 1).await;
     assert_eq!(chain.nonce(sender.address(), At::Latest).await.unwrap(), 2);
+}
+
+/// So that only a move gives a call a second transaction.
+fn no_fee_rise() -> SenderOptions {
+    SenderOptions { bump_after: Duration::MAX, ..Default::default() }
+}
+
+/// The bytes of the last transaction that the proxy was asked to broadcast.
+fn last_broadcast(proxy: &FaultProxy) -> Value {
+    let request = proxy.requests(BROADCAST).pop().unwrap();
+    serde_json::from_slice::<Value>(&request.body).unwrap()["params"].take()
+}
+
+#[tokio::test]
+async fn a_call_stays_on_its_nonce_while_a_reorg_can_give_that_back() {
+    let net = testnet!();
+    net.set_mining(Mining::PerTransaction).await.unwrap();
+    let (chain, proxy) = net.faulty_chain().await;
+    let sender = open(&net, &chain, "a.sqlite", no_fee_rise()).await;
+    proxy.fail(BROADCAST, usize::MAX, Fault::Cut);
+    let pending = sender.submit(None, pay(1)).await.unwrap();
+    let first = last_broadcast(&proxy);
+    net.send(ACCOUNT, outside()).await;
+    let asked = || proxy.requests(r#","finalized"]"#).len();
+    until("it has twice thought of moving", async || asked() >= 2).await;
+    assert_eq!(last_broadcast(&proxy), first, "no second transaction is signed");
+
+    net.reorg(1).await.unwrap();
+    proxy.heal();
+    assert_eq!(pending.mined().await.unwrap().tx_hash, pending.tx_hash());
+    assert_eq!(paid(&net).await, 1);
+}
+
+#[tokio::test]
+async fn an_open_moves_at_once_and_counts_as_done_if_a_reorg_mines_both_attempts() {
+    let net = testnet!();
+    let mut terms = net.terms(net.list_service(1, &[(ETH, 100)]).await, ETH, 1000).await;
+    terms.client = key(ACCOUNT).address();
+    net.set_mining(Mining::PerTransaction).await.unwrap();
+    net.finalize().await.unwrap();
+    let (chain, proxy) = net.faulty_chain().await;
+    let sender = open(&net, &chain, "a.sqlite", no_fee_rise()).await;
+    proxy.fail(BROADCAST, usize::MAX, Fault::Cut);
+    let pending = sender.submit(None, chain.deposit_call(&Deposit::Open(terms))).await.unwrap();
+    let first = last_broadcast(&proxy);
+    net.send(ACCOUNT, outside()).await;
+    until("it has moved", async || last_broadcast(&proxy) != first).await;
+
+    net.reorg(1).await.unwrap();
+    for attempt in [first, last_broadcast(&proxy)] {
+        net.command("eth_sendRawTransactionSync", attempt).await.unwrap();
+    }
+    net.finalize().await.unwrap();
+    assert_eq!(pending.finalized().await.unwrap().tx_hash, pending.tx_hash());
+    assert_eq!(net.balance(ETH, chain.deployments().payment_manager).await, 1000);
 }
 
 #[tokio::test]

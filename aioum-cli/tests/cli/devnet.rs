@@ -7,7 +7,10 @@ use std::{
 };
 
 use aioum_chain::{Url, http};
-use aioum_devnet::{testing::until, testnet};
+use aioum_devnet::{
+    testing::{skip, until},
+    testnet,
+};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, BufReader},
@@ -36,7 +39,7 @@ fn files(home: &Path) -> Vec<String> {
     names.filter(|name| !name.ends_with(".lock") && !name.ends_with(".log")).collect()
 }
 
-async fn signal(name: &str, pid: impl ToString) {
+pub async fn signal(name: &str, pid: impl ToString) {
     let kill = format!("kill -{name} {}", pid.to_string());
     assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
 }
@@ -117,6 +120,22 @@ async fn a_failed_up_says_what_to_do_and_leaves_nothing() {
     Ran::of(bare.env_remove("AIOUM_ANVIL").env("PATH", ""))
         .await
         .assert_failed(1, "Anvil is missing; install");
+}
+
+#[tokio::test]
+async fn the_deploy_script_gives_a_devnet_on_which_the_demo_runs() {
+    let Some(home) = home_with_anvil() else { return };
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    if !root.join(".build/bin/forge").exists() {
+        return skip("forge is missing; run `make contracts-tools`").unwrap_or(());
+    }
+    let aioum = Aioum::at(home.path());
+    let up = "devnet up --free-ports --contracts contracts --forge .build/bin/forge";
+    let ran = Ran::of(aioum.command(up).current_dir(root)).await;
+    assert_eq!(ran.code, 0, "{}", ran.stderr);
+    let flow = aioum.text("demo").await;
+    assert!(flow.contains("refund    7 USDC") && flow.contains("operator  2.55 USDC"), "{flow}");
+    aioum.text("devnet down").await;
 }
 
 #[tokio::test]

@@ -65,6 +65,10 @@ async fn a_proposal_is_checked_beforehand_and_can_be_cancelled_or_defeated() {
     scene
         .refuses(&propose("PaymentManager.setFees(90%, 10%)"), "protocolFeeBps must be from 0% to")
         .await;
+    let bounds = "minDelay must be from 1 day to 30 days, not 1 hour";
+    scene.refuses(&propose("timelock.updateDelay(1h)"), bounds).await;
+    let mint = scene.text(&(propose("ZAI.mint(timelock, 100)") + " --dry-run")).await;
+    assert!(mint.contains("amount: 0.0000000000000001 ZAI"), "{mint}");
     scene.refuses(&propose("PaymentManager.reclaim(1)"), "would fail").await;
     for (call, words) in [
         ("setFees(1, 2)", "write a call as Contract.function(arguments)"),
@@ -76,12 +80,15 @@ async fn a_proposal_is_checked_beforehand_and_can_be_cancelled_or_defeated() {
         ),
         ("PaymentManager.setFees(70000, 1)", "70000 does not fit in uint16"),
         ("governor.updateQuorumNumerator(4%)", "not counted in basis points"),
+        ("ZAI.mint(timelock, 100 USDC)", "amount: it counts ZAI, not USDC"),
+        ("USDC.transfer(timelock, 2 days)", "it counts USDC, not time"),
         ("PaymentManager.setTreasury(0x12)", "40 hex digits"),
     ] {
         scene.run(&propose(call)).await.assert_failed(2, words);
     }
 
     let params = scene.text("gov read StakingManager.params()").await;
+    assert!(params.contains("tokensPerSession: 100 ZAI, unbondingPeriod: 7 days"), "{params}");
     let written = "StakingManager.setParams((100 ZAI, 10000 ZAI, 100 zai, 7 days, 20%))";
     let proposed = scene.send(&propose(written)).await;
     let action = format!("StakingManager.setParams(next: {})", params.trim());

@@ -7,6 +7,7 @@ mod disputes;
 mod frame;
 mod governance;
 mod harness;
+mod repeats;
 mod scene;
 mod staking;
 mod wording;

@@ -1,8 +1,11 @@
 //! Stake, listings and payouts.
 
 use aioum_chain::keys::{CLIENT, OPERATOR};
-use aioum_core::ETH;
-use aioum_devnet::{testing::USDC, testnet};
+use aioum_core::{Amount, ETH};
+use aioum_devnet::{
+    testing::{Fault, USDC},
+    testnet,
+};
 use serde_json::json;
 
 use crate::scene::{DELEGATOR, Scene, ZAI, address};
@@ -21,11 +24,13 @@ async fn stake_earns_rewards_and_comes_back_after_unbonding() {
     scene.wait("7days").await;
     scene.settle(scene.open().await, 10 * USDC).await;
     assert_eq!(scene.json("stake show").await["positions"][0]["rewards"], json!(["0.68 USDC"]));
+    let token = scene.net.deployments().usdc;
+    delegator.refuses(&format!("stake rewards --to {token}"), "is the contract USDC").await;
     let before = scene.usdc(12).await;
     delegator.send(&format!("stake rewards --to {}", address(12))).await;
     assert_eq!(scene.usdc(12).await, before + 320_000);
 
-    delegator.refuses("stake unbond all", "has no stake on the node of").await;
+    delegator.refuses("stake unbond all", &format!("use `--operator {operator}`")).await;
     let unbond = |amount| format!("stake unbond {amount} --operator {operator}");
     delegator.refuses(&unbond("8000.5"), "8000.5 ZAI is more than the 8000 ZAI").await;
     delegator.refuses("stake withdraw", "no stake that is unbonding").await;
@@ -58,6 +63,30 @@ async fn nothing_is_sent_unconfirmed_or_when_it_would_fail() {
     scene.refuses("service list mcp:x --price 1USDC", "too little stake of its own to list").await;
     scene.refuses("withdraw", "nothing is owed to").await;
     assert_eq!(scene.sent_by(OPERATOR).await, sent, "not even an approval");
+}
+
+#[tokio::test]
+async fn a_preview_gives_the_cost_of_gas_and_warns_of_an_open_dispute() {
+    let scene = Scene::with_node(testnet!()).await;
+    let (delegator, delegate) =
+        (scene.by(DELEGATOR), format!("stake delegate {} 5", address(OPERATOR)));
+    // One call, and one that needs an approval first.
+    for line in ["gov delegate", &delegate] {
+        let before = scene.net.balance(ETH, address(DELEGATOR)).await;
+        let report = delegator.send(line).await;
+        let paid = before - scene.net.balance(ETH, address(DELEGATOR)).await;
+        let estimate = report["gas"].as_str().unwrap().parse::<Amount>().unwrap().units;
+        assert!((paid * 9 / 10..paid * 2).contains(&estimate), "{paid} wei for {report}");
+    }
+
+    let (_, proxy) = scene.net.faulty_chain().await;
+    let lacking = r#"{"error":{"code":-32601,"message":"method not found"}}"#;
+    proxy.fail("eth_simulateV1", usize::MAX, Fault::Reply(200, lacking.into()));
+    let preview = format!("{delegate} --dry-run --rpc-url {}", proxy.url());
+    let calm = delegator.text(&preview).await;
+    assert!(calm.contains("Spends    gas") && !calm.contains("is open now"), "{calm}");
+    scene.send(&format!("dispute raise {} --statement wrong", scene.open().await)).await;
+    assert!(delegator.text(&preview).await.contains("A dispute against the node is open now"));
 }
 
 #[tokio::test]

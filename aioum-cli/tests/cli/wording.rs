@@ -1,8 +1,9 @@
-//! The sentences for contract errors, and the form of evidence URIs.
+//! The roles' declarations of the contracts, the sentences for their errors, and the form of evidence URIs.
 
 use aioum_chain::{EvidenceError, EvidenceUri, Revert};
 use aioum_core::abi_of;
-use aioum_trust::explain;
+use aioum_devnet::testing::assert_declarations_match;
+use aioum_trust::{contracts, explain};
 use alloy_json_abi::JsonAbi;
 
 /// Met only by other contracts, by broken tokens, or by calls that no command makes.
@@ -22,6 +23,24 @@ const UNWORDED: [&str; 14] = [
     "TimeNotPassed",
     "WrongValue",
 ];
+
+#[test]
+fn every_declaration_of_the_roles_is_in_the_built_abi() {
+    let declared = [
+        ("StakingManager", contracts::StakingManager::abi::contract()),
+        ("ServiceRegistry", contracts::ServiceRegistry::abi::contract()),
+        ("PaymentManager", contracts::PaymentManager::abi::contract()),
+        ("DisputeManager", contracts::DisputeManager::abi::contract()),
+        ("CommitRevealArbitrator", contracts::CommitRevealArbitrator::abi::contract()),
+        ("ValidationQuorumArbitrator", contracts::ValidationQuorumArbitrator::abi::contract()),
+        ("EndpointRegistry", contracts::EndpointRegistry::abi::contract()),
+        ("ValidationRegistry", contracts::ValidationRegistry::abi::contract()),
+        ("AIOUMToken", contracts::AIOUMToken::abi::contract()),
+        ("AIOUMGovernor", contracts::AIOUMGovernor::abi::contract()),
+        ("TimelockController", contracts::TimelockController::abi::contract()),
+    ];
+    assert_declarations_match(include_str!("../../../aioum-trust/src/contracts.rs"), &declared);
+}
 
 #[test]
 fn every_error_that_a_role_can_meet_has_a_sentence_with_real_fields() {

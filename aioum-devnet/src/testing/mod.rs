@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod abis;
 mod accounts;
 #[cfg(unix)]
 mod postgres;
@@ -16,6 +17,7 @@ use std::{
 #[cfg(unix)]
 pub use self::postgres::Postgres;
 pub use self::{
+    abis::assert_declarations_match,
     proxy::{Fault, FaultProxy, Request},
     testnet::{TestNet, USDC, key},
 };

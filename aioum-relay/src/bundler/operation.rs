@@ -51,7 +51,9 @@ pub(super) async fn send(app: &Bundler, operation: PackedUserOperation) -> Resul
         Some(first) => first,
         None => {
             let bundle = handleOpsCall { ops: vec![operation], beneficiary: sender.address() };
-            let call = Call::new(entry_point, &bundle).described(format!("Send operation {hash}"));
+            let call = Call::new(entry_point, &bundle)
+                .described(format!("Send operation {hash}"))
+                .harmless_twice();
             simulate(app, &call, hash).await?;
             sender.submit(Some(&key), call).await.map_err(refusal)?
         }

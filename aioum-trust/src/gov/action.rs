@@ -6,7 +6,7 @@ use alloy_dyn_abi::{FunctionExt, JsonAbiExt};
 use alloy_json_abi::{Function, JsonAbi, StateMutability};
 
 use super::{
-    arguments::{read_all, split, write_all},
+    arguments::{Scope, read_all, split, write_all},
     names::{Contract, contracts},
 };
 use crate::Account;
@@ -68,15 +68,17 @@ impl Action {
         let wrong = |reason| ActionError::Arguments { function: function.name.clone(), reason };
         let elsewhere = elsewhere.map(str::parse::<Account>).transpose();
         let elsewhere = elsewhere.map_err(|error| wrong(error.to_string()))?;
-        let values = read_all(at, &function.inputs, arguments).map_err(wrong)?;
+        let scope = Scope { at, contract: contract.address };
+        let values = read_all(scope, &function.inputs, arguments).map_err(wrong)?;
         let data = function.abi_encode_input(&values).map_err(|error| wrong(error.to_string()))?;
         let place = elsewhere.map_or(String::new(), |address| format!("@{address}"));
-        let written = write_all(at, &function.inputs, &values);
+        let written = write_all(scope, &function.inputs, &values);
         let call = Call {
             to: elsewhere.map_or(contract.address, |address| address.0),
             value: U256::ZERO,
             data: data.into(),
             summary: format!("{}{place}.{}({written})", contract.name, function.name),
+            harmless_twice: false,
         };
         Ok(Self { call, function: function.clone() })
     }
@@ -84,7 +86,7 @@ impl Action {
     /// What the function returned, in the form that its setter takes.
     pub(super) fn write_output(&self, at: &Deployments, output: &[u8]) -> Option<String> {
         let values = self.function.abi_decode_output(output).ok()?;
-        Some(write_all(at, &self.function.outputs, &values))
+        Some(write_all(Scope { at, contract: self.call.to }, &self.function.outputs, &values))
     }
 
     /// Writes out a call that a stranger proposed. What cannot be named exactly stays in hex.
@@ -94,7 +96,7 @@ impl Action {
             let function = abi.functions().find(|function| function.selector() == *selector)?;
             let values = function.abi_decode_input(arguments).ok()?;
             let is_exact = function.abi_encode_input(&values).is_ok_and(|again| *data == again);
-            let written = write_all(at, &function.inputs, &values);
+            let written = write_all(Scope { at, contract: to }, &function.inputs, &values);
             is_exact.then(|| format!("{}.{}({written})", contract.name, function.name))
         });
         let call = named.unwrap_or_else(|| format!("unknown call of {to} with the data {data}"));

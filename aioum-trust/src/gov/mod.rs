@@ -63,7 +63,7 @@ impl Actor {
                 {
                     refuse!("the same proposal has been made before; change its description")
                 }
-                plan => plan?.creating::<Governor::ProposalCreated>(governor),
+                plan => plan?,
             };
         let (delay, period) = try_join!(
             self.period(governor, Governor::votingDelayCall),

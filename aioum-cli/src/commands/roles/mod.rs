@@ -53,8 +53,10 @@ struct Role<'a> {
 #[derive(Serialize)]
 struct Report<'a> {
     sent: bool,
+    /// An earlier run sent it, and did not get to say so.
+    earlier: bool,
     #[serde(flatten)]
-    plan: &'a Plan,
+    plan: Option<&'a Plan>,
     #[serde(flatten)]
     outcome: Option<&'a Sent>,
 }
@@ -76,16 +78,37 @@ impl Role<'_> {
     }
 
     /// Plans a step for the key's account, previews it, and sends it once that is confirmed.
+    ///
+    /// For steps whose repeat is refused or changes nothing. Others use [`Role::step_once`].
     async fn step(
         &self,
+        plan: impl AsyncFnOnce(&Actor, Address) -> aioum_trust::Result<Plan>,
+    ) -> Result {
+        self.take(None, plan).await
+    }
+
+    /// A step that a contract would accept twice. Until its outcome has been reported, running the
+    /// step of the same name again reports that outcome and sends nothing.
+    async fn step_once(
+        &self,
+        name: &str,
+        plan: impl AsyncFnOnce(&Actor, Address) -> aioum_trust::Result<Plan>,
+    ) -> Result {
+        self.take(Some(name), plan).await
+    }
+
+    async fn take(
+        &self,
+        name: Option<&str>,
         plan: impl AsyncFnOnce(&Actor, Address) -> aioum_trust::Result<Plan>,
     ) -> Result {
         let (out, key) =
             (self.cx.out, self.args.key.signer(self.chain.network(), self.devnet_account)?);
         let (me, actor) = (key.address(), self.trust.actor(key.address()));
+        let plan = async { Result::Ok(plan(&actor, me).await?.with_gas(&self.chain).await) };
         if self.args.dry_run {
-            let plan = plan(&actor, me).await?;
-            let report = Report { sent: false, plan: &plan, outcome: None };
+            let plan = plan.await?;
+            let report = Report { sent: false, earlier: false, plan: Some(&plan), outcome: None };
             return out.report(&report, format!("{plan}\nNothing was sent."));
         }
 
@@ -95,21 +118,47 @@ impl Role<'_> {
         let sender = sender.await?;
         // What an interrupted command left unfinished comes first, so that the preview is true.
         sender.flush().await?;
-        let plan = plan(&actor, me).await?;
-        if self.args.yes {
-            out.note(&plan);
+        if let Some(name) = name
+            && let Some(sent) = Sent::earlier(&sender, name).await?
+        {
+            self.report(None, &sent)?;
         } else {
-            out.confirm(&plan)?;
+            let plan = plan.await?;
+            self.report(Some(&plan), &self.send(&plan, &sender, name).await?)?;
         }
-        let sent = signals::shutdown()?.run_until_cancelled(plan.send(&sender)).await;
-        let sent = sent.ok_or_else(|| {
-            let message =
-                "interrupted; a transaction may still go through, so look before you repeat this";
-            Failure::new(Kind::OutcomeUnknown, message)
-        })??;
-        let id = sent.id.map(|id| format!("Its id is {id}."));
+        // The step is done, so this must not make the command fail.
+        if let Some(name) = name
+            && let Err(error) = sender.forget(name).await
+        {
+            tracing::warn!(%error, "the next run of this command will only report this one");
+        }
+        Ok(())
+    }
+
+    async fn send(&self, plan: &Plan, sender: &Sender, name: Option<&str>) -> Result<Sent> {
+        if self.args.yes {
+            self.cx.out.note(plan);
+        } else {
+            self.cx.out.confirm(plan)?;
+        }
+        match signals::shutdown()?.run_until_cancelled(plan.send(sender, name)).await {
+            Some(sent) => Ok(sent?),
+            None => {
+                let message = "interrupted, and it may still go through; run it again to find out";
+                Err(Failure::new(Kind::OutcomeUnknown, message))
+            }
+        }
+    }
+
+    /// There is no plan if an earlier run sent the step.
+    fn report(&self, plan: Option<&Plan>, sent: &Sent) -> Result {
+        let earlier = plan.is_none();
         let done = sent.transactions.iter().map(|hash| format!("Done in transaction {hash}."));
-        let words = done.chain(id).collect::<Vec<_>>().join("\n");
-        out.report(&Report { sent: true, plan: &plan, outcome: Some(&sent) }, words)
+        let mut words: Vec<_> = done.chain(sent.id.map(|id| format!("Its id is {id}."))).collect();
+        words.extend(earlier.then(|| {
+            "An earlier run sent that, so this one sent nothing. Another would do it anew.".into()
+        }));
+        let report = Report { sent: true, earlier, plan, outcome: Some(sent) };
+        self.cx.out.report(&report, words.join("\n"))
     }
 }

@@ -76,7 +76,11 @@ pub async fn run(args: Args, cx: &Context) -> Result {
             cx.out.show(&role.trust.listings(operator.map(|o| o.0), limit.limit).await?)
         }
         Action::List { category, prices, descriptor } => {
-            role.step(async |actor, _| actor.list(&category, &descriptor, &prices).await).await
+            let name = format!("list {:?} at {prices:?}", (category.trim(), descriptor.trim()));
+            role.step_once(&name, async |actor, _| {
+                actor.list(&category, &descriptor, &prices).await
+            })
+            .await
         }
         Action::Price { id, prices } => {
             role.step(async |actor, _| actor.set_prices(id, &prices, &[]).await).await

@@ -83,13 +83,20 @@ pub async fn run(args: Args, cx: &Context) -> Result {
         Action::Show { address } => {
             cx.out.show(&role.trust.holdings(role.account(address)?).await?)
         }
-        Action::Stake { amount } => role.step(async |actor, _| actor.stake(amount).await).await,
-        Action::Delegate { operator, amount } => {
-            role.step(async |actor, _| actor.delegate(operator.0, amount).await).await
+        Action::Stake { amount } => {
+            let name = format!("stake {amount}");
+            role.step_once(&name, async |actor, _| actor.stake(amount).await).await
         }
-        Action::Unbond { amount, operator } => {
-            role.step(async |actor, me| actor.unbond(operator.map_or(me, |o| o.0), amount.0).await)
-                .await
+        Action::Delegate { operator, amount } => {
+            let name = format!("delegate {amount} to {operator}");
+            role.step_once(&name, async |actor, _| actor.delegate(operator.0, amount).await).await
+        }
+        Action::Unbond { amount: Portion(amount), operator } => {
+            let name = format!("unbond {amount:?} from {operator:?}");
+            role.step_once(&name, async |actor, me| {
+                actor.unbond(operator.map_or(me, |operator| operator.0), amount).await
+            })
+            .await
         }
         Action::Withdraw { id } => role.step(async |actor, _| actor.withdraw_stake(id).await).await,
         Action::Rewards { operator, to } => {

@@ -76,7 +76,10 @@ pub async fn run(args: Args, cx: &Context) -> Result {
             let content = result.result.as_deref().map(filing::read).transpose()?;
             let hash = content.map(|content| response_hash(&content)).or(result.result_hash);
             let (hash, job) = (hash.expect("the parser requires one of them"), job.uri()?);
-            role.step(async |actor, _| actor.request_validation(operator.0, hash, &job).await).await
+            role.step_once(&format!("validate {hash} of {operator}"), async |actor, _| {
+                actor.request_validation(operator.0, hash, &job).await
+            })
+            .await
         }
         Action::Respond { id, finding } => {
             role.step(async |actor, _| actor.respond(id, finding == Finding::Agree).await).await
