@@ -50,7 +50,6 @@ static void first(void) {
 }
 
 static void second(void) {
-    show_spent("restarted");
     show("paid: ", echo("{\"text\": \"again\"}"), "\n");
 
     aioum_result *none;

@@ -53,6 +53,6 @@ reply = post(node, request)
 answer = payer.receive(
     request, reply.status_code, reply.headers.get("aioum-receipt"), reply.content
 )
-print(answer.ending.name, answer.response.decode())
+print(answer.ending.name, answer.response)
 
 post(node, payer.settle()).raise_for_status()

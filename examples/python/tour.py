@@ -29,7 +29,6 @@ if part == "first":
     print("paid:", echo("suspend me"), flush=True)
     echo("kill me")
 else:
-    print("restarted: spent", agent.spent)
     print("paid:", echo("again"))
     try:
         echo("one too many")

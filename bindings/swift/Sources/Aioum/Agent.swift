@@ -1,0 +1,131 @@
+@_exported import AioumCore
+import Foundation
+
+/// Pays for calls within a budget. Any number of tasks may use it at once, and be cancelled.
+///
+/// Sessions are stored before money moves, so the app may be suspended or killed at any point.
+public final class Agent: Sendable {
+    /// What is left out has its default. Amounts are text such as `0.01 USDC`.
+    public struct Options: Sendable {
+        /// With it, the budget covers all that is spent from this folder, across launches.
+        public var stateDirectory: URL?
+        /// The most that one call may cost.
+        public var maxPrice: String?
+        /// What is put in escrow at a time.
+        public var deposit: String?
+        /// The time limit of a call.
+        public var timeout: TimeInterval?
+        /// How many calls may be signed for before their results arrive.
+        public var window: UInt32?
+        /// The only operators that are paid.
+        public var allowedOperators: [Address]?
+        public var maxResponseBytes: UInt64?
+        /// The deployments file of `base` or `base-sepolia`.
+        public var deployments: URL?
+        public var rpcURL: URL?
+        public var facilitatorURL: URL?
+        /// The indexer that answers searches.
+        public var indexURL: URL?
+
+        public init() {}
+    }
+
+    /// The account that pays and is refunded.
+    public let address: Address
+    let raw: RawAgent
+
+    /// - Parameters:
+    ///   - network: `devnet`, `base`, `base-sepolia` or the path of a deployments file.
+    ///   - budget: The most that can be taken, whatever a node does, such as `5 USDC`.
+    ///   - signer: Who pays. Only the devnet has a default.
+    public init(
+        network: String, budget: String, signer: (any Signer)? = nil, options: Options = Options()
+    ) async throws {
+        let raw = try RawAgent(
+            options: RawOptions(
+                network: network, budget: budget, deployments: options.deployments?.path,
+                rpcUrl: options.rpcURL?.absoluteString,
+                facilitatorUrl: options.facilitatorURL?.absoluteString,
+                indexUrl: options.indexURL?.absoluteString,
+                stateDir: options.stateDirectory?.path, home: Self.home?.path,
+                maxPrice: options.maxPrice, deposit: options.deposit,
+                timeoutSeconds: options.timeout, window: options.window,
+                allowedOperators: options.allowedOperators,
+                maxResponseBytes: options.maxResponseBytes),
+            signer: signer.map(RawSigner.wrapping))
+        self.raw = raw
+        address = try await finish(raw.connect)
+    }
+
+    /// The most that can be taken.
+    public var budget: Amount { raw.budget() }
+
+    /// What has been spent of the budget.
+    public var spent: Amount {
+        get async throws { try await finish(raw.spent) }
+    }
+
+    /// What can still be spent.
+    public var remaining: Amount {
+        get async throws { try await finish(raw.remaining) }
+    }
+
+    /// Pays for one call of `tool`. `target` is a node's URL, a listing's target or a category, and
+    /// `arguments` must encode as a JSON object.
+    ///
+    /// A call that is repeated with the same `idempotencyKey` runs and is billed once.
+    @discardableResult
+    public func call(
+        _ target: String, tool: String, arguments: some Encodable, idempotencyKey: String? = nil,
+        timeout: TimeInterval? = nil
+    ) async throws -> CallResult {
+        let json = String(decoding: try JSONEncoder().encode(arguments), as: UTF8.self)
+        return try await call(
+            target, tool: tool, json: json, idempotencyKey: idempotencyKey, timeout: timeout)
+    }
+
+    /// The same, with the arguments as the text of a JSON object.
+    @discardableResult
+    public func call(
+        _ target: String, tool: String, json: String = "{}", idempotencyKey: String? = nil,
+        timeout: TimeInterval? = nil
+    ) async throws -> CallResult {
+        try await finish {
+            try raw.call(
+                target: target, tool: tool, arguments: json, idempotencyKey: idempotencyKey,
+                timeoutSeconds: timeout, waitMs: $0)
+        }
+    }
+
+    /// Puts up the bond, disputes a session, and gives the dispute's number.
+    public func dispute(_ session: SessionId, evidenceURI: String) async throws -> UInt64 {
+        try await finish { try raw.dispute(session: session, evidence: evidenceURI, waitMs: $0) }
+    }
+
+    /// Settles, takes the refunds and rates the operators. It may be repeated.
+    @discardableResult
+    public func close() async throws -> [SessionReport] {
+        try await finish(raw.close)
+    }
+
+    /// An iOS app may not write to the top of its home folder.
+    private static var home: URL? {
+        #if os(iOS)
+            FileManager.default.urls(for: .applicationSupportDirectory, in: .userDomainMask)
+                .first?.appendingPathComponent("aioum")
+        #else
+            nil
+        #endif
+    }
+}
+
+extension CallResult {
+    /// The answer's text.
+    public var text: String { rawText() }
+    /// The whole MCP result, as JSON.
+    public var json: Data { Data(rawJson().utf8) }
+    /// What the call cost, and who was paid.
+    public var bill: Bill { rawBill() }
+    /// On a session, the node's signed statement of this request and result, as JSON.
+    public var receipt: Data? { rawReceipt().map { Data($0.utf8) } }
+}

@@ -1,0 +1,64 @@
+import AioumCore
+import Foundation
+
+#if canImport(FoundationNetworking)
+    import FoundationNetworking
+#endif
+
+extension Agent {
+    /// Sends an HTTP request, and pays if the server asks for it.
+    ///
+    /// It returns once the headers have come, whatever the status. Redirects are not followed.
+    public func request(
+        _ request: URLRequest, idempotencyKey: String? = nil, timeout: TimeInterval? = nil
+    ) async throws -> Response {
+        guard request.httpBodyStream == nil else {
+            throw AioumError.InvalidArgument(message: "a body stream cannot be resent; set httpBody")
+        }
+        let head = RawRequest(
+            method: request.httpMethod ?? "GET", url: request.url?.absoluteString ?? "",
+            headers: (request.allHTTPHeaderFields ?? [:]).map { RawHeader(name: $0, value: $1) })
+        return Response(
+            raw: try await finish {
+                try raw.request(
+                    request: head, body: request.httpBody ?? Data(), idempotencyKey: idempotencyKey,
+                    timeoutSeconds: timeout, waitMs: $0)
+            })
+    }
+}
+
+/// The answer to an HTTP request: a sequence of the body's parts, as they arrive.
+///
+/// Letting go of it before its end hangs up.
+public struct Response: Sendable, AsyncSequence, AsyncIteratorProtocol {
+    let raw: RawResponse
+
+    public var status: Int { Int(raw.status) }
+    /// What the request cost, and who was paid.
+    public var bill: Bill { raw.bill }
+
+    /// By lower-case name. The values of a repeated header are joined by commas.
+    public var headers: [String: String] {
+        Dictionary(raw.headers.map { ($0.name.lowercased(), $0.value) }) { "\($0), \($1)" }
+    }
+
+    /// Waits for the rest of the body.
+    public func data() async throws -> Data {
+        try await take(after: raw.body.fillAll)
+    }
+
+    public func next() async throws -> Data? {
+        let part = try await take(after: raw.body.fill)
+        return part.isEmpty ? nil : part
+    }
+
+    public func makeAsyncIterator() -> Response { self }
+
+    private func take(after fill: (UInt32) throws -> RawProgress) async throws -> Data {
+        let count: UInt64 = try await finish(fill)
+        var part = Data(count: Int(count))
+        let taken = rawTake(body: raw.body, buffer: &part)
+        part.count = Int(taken)
+        return part
+    }
+}

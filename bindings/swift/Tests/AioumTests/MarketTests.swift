@@ -1,0 +1,34 @@
+import Aioum
+import Foundation
+import Testing
+
+private let environment = ProcessInfo.processInfo.environment
+private let oracles = environment["AIOUM_CATEGORY"] ?? ""
+
+/// This needs three oracles of which one lies, so tests/bindings/test_market.py runs it.
+@Suite(.enabled(if: !oracles.isEmpty)) struct MarketTests {
+    @Test func anAgentSearchesComparesAndOutvotes() async throws {
+        let key = try LocalSigner.fromHex(key: environment["AIOUM_PRIVATE_KEY"] ?? "")
+        let agent = try await Agent(network: "devnet", budget: "90 USDC", signer: key)
+        let question = ["question": "why?"]
+        let listings = try await agent.search("questions", tool: "ask")
+        #expect(listings.map(\.category) == [oracles, oracles, oracles])
+        try await agent.call(oracles, tool: "ask", arguments: question)
+
+        let best = try await agent.callBest(listings.map(\.target), tool: "ask", arguments: question) {
+            Double($0.text.count)
+        }
+        #expect(best.text == "41!")
+        let agreement = try await agent.callRedundant([oracles], tool: "ask", arguments: question)
+        #expect(agreement.result.text == "42" && agreement.hash.count == 32)
+        #expect(agreement.dissenting.map(\.bill.operator) == [best.bill.operator])
+        #expect(agreement.dissenting.first?.receipt != nil)
+        do {
+            _ = try await agent.callRedundant([oracles], tool: "name", arguments: [String: String]())
+            Issue.record("three names agreed")
+        } catch let split as NoMajority {
+            #expect(split.results.map(\.text).sorted() == ["ann", "bob", "eve"])
+        }
+        try await agent.close()
+    }
+}

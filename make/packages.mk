@@ -1,0 +1,15 @@
+# The packages, installed as users install them.
+
+TEST += packages-test
+SOAK += packages-verify
+CARGO_PACKAGE := cargo package --locked --allow-dirty --workspace --exclude aioum-bindgen
+
+.PHONY: packages-test packages-verify
+
+packages-test: python-install contracts-tools
+	$(CARGO_PACKAGE) --no-verify
+	$(PYTEST) tests/packages $(PYTEST_FLAGS)
+
+# Compiles each crate from its archive, with its own features alone, which takes minutes.
+packages-verify:
+	$(CARGO_PACKAGE)
