@@ -122,7 +122,7 @@ pub struct Results {
     pub listings: Vec<Listing>,
 }
 
-/// Something that can be bought: one tool of a service, or a service that has no tools.
+/// Something that can be bought: one tool of a service, or all of its HTTP APIs and models.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Listing {
@@ -141,6 +141,8 @@ pub struct Listing {
     pub description: String,
     /// The JSON Schema of the tool's arguments.
     pub input_schema: Option<Value>,
+    /// What a listing that is not a tool serves.
+    pub apis: Vec<Api>,
     /// The price of a call, in each accepted asset.
     pub prices: Vec<Amount>,
     /// The operator's own and delegated stake, in ZAI's smallest unit.
@@ -158,6 +160,15 @@ pub struct Listing {
     pub headroom: f64,
     /// Whether the node proved its key and gave its catalogue when it was last asked.
     pub live: bool,
+}
+
+/// An HTTP API or a model on a node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Api {
+    /// What its paths begin with, such as `/v1/`.
+    pub path: String,
+    /// The model's name, if it is one.
+    pub model: Option<String>,
 }
 
 impl Listing {

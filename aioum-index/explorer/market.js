@@ -12,6 +12,7 @@ const TYPING_PAUSE_MS = 150;
 function card(listing) {
   const [price, ...others] = listing.prices;
   const schema = listing.inputSchema && h("pre", { tabindex: 0 }, JSON.stringify(listing.inputSchema, null, 2));
+  const api = ({ path, model }) => h("code", {}, foreign(model ? `${model} at ${path}` : path));
   const details = h("details", {}, h("summary", {}, "Call it"), snippets(listing), schema && [h("h4", {}, "Input schema"), schema]);
   const standing = [
     operatorLink(listing.operator),
@@ -28,7 +29,7 @@ function card(listing) {
       h("div", {}, h("h3", {}, foreign(listing.tool ?? listing.category)), categoryLink(listing.category)),
       h("p", { class: "price" }, h("strong", {}, price ?? "Other assets"), h("span", {}, ["a call", ...others].join(", or "))),
     ),
-    h("p", { class: "description" }, foreign(listing.description)),
+    h("p", { class: "description" }, foreign(listing.description), listing.apis.map(api)),
     h("p", { class: "standing" }, standing.map((part) => h("span", {}, part))),
     details,
   );

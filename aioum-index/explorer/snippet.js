@@ -29,22 +29,23 @@ function example(schema) {
 }
 
 /** @returns {Record<string, string>} The code in each language. Its budget is the price of one call. */
-function code({ endpoint, tool, inputSchema, prices: [price] }) {
-  const [url, values] = [new URL(endpoint).href.replace(/\/$/, ""), example(inputSchema)];
+function code({ serviceId, operator, tool, inputSchema, apis, prices: [price] }) {
+  // Not the endpoint: by this name the payer takes it from the chain, and guards against it.
+  const [target, values] = [`listing:${serviceId}:${operator}`, example(inputSchema)];
   const network = chain.network.startsWith("chain ") ? "deployments.json" : chain.network;
   const dict = values.map(([name, value]) => `${pythonText(name)}: ${pythonValue(value)}`).join(", ");
   const call = tool
-    ? `agent.call(${pythonText(url)}, ${pythonText(tool)}, {${dict}})`
-    : `agent.request("GET", ${pythonText(`${url}/...`)})`;
+    ? `agent.call(${pythonText(target)}, ${pythonText(tool)}, {${dict}})`
+    : `agent.request("GET", ${pythonText(`${target}${apis[0]?.path ?? "/"}...`)})`;
   const Python = `import aioum\n\nwith aioum.Agent(network="${network}", budget="${price}") as agent:\n    answer = ${call}\n    print(answer.text)`;
   if (!tool) return { Python };
-  const words = ["--network", network, "--budget", price, "--", url, tool, json(Object.fromEntries(values))];
+  const words = ["--network", network, "--budget", price, "--", target, tool, json(Object.fromEntries(values))];
   return { Python, Shell: `aioum call ${words.map(shellWord).join(" ")}` };
 }
 
 /** @type {(listing: any) => HTMLElement[]} */
 export function snippets(listing) {
-  if (listing.prices.length === 0 || !URL.canParse(listing.endpoint)) return [];
+  if (listing.prices.length === 0) return [];
   return Object.entries(code(listing)).map(([language, text]) => {
     const block = h("pre", { tabindex: 0 }, h("code", {}, text));
     async function onclick() {

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     ops::RangeInclusive,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use aioum_chain::{
@@ -29,6 +29,9 @@ use crate::{
 
 /// How many requests the RPC endpoint gets at once.
 const PARALLEL_REQUESTS: usize = 16;
+const BATCH_EVENTS: usize = 30_000;
+/// Short, because a provider that fails loses the batch's pages.
+const BATCH_TIME: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub struct Follower {
@@ -100,7 +103,7 @@ impl Follower {
         // The head itself is left to the step below, which also reads the operators' figures.
         let last_final = last_final.min(head.number.saturating_sub(1));
         if from <= last_final {
-            let (logs, last) = self.chain.log_page(&self.filter, from..=last_final).await?;
+            let (logs, last) = self.final_logs(from, last_final).await?;
             let draft = self.draft(&logs).await?;
             let checkpoint = checkpoint(&self.block(last).await?, &logs, true);
             self.store(draft, checkpoint, last < last_final).await?;
@@ -110,6 +113,19 @@ impl Follower {
             self.read_to_head(from..=head.number, &head).await?;
         }
         Ok(Next::Later)
+    }
+
+    /// Several pages at once, since a large write costs less for each event than a small one.
+    async fn final_logs(&self, mut from: u64, to: u64) -> Result<(Vec<Log>, u64), Error> {
+        let (mut logs, start) = (Vec::new(), Instant::now());
+        loop {
+            let (page, last) = self.chain.log_page(&self.filter, from..=to).await?;
+            logs.extend(page);
+            if last == to || logs.len() >= BATCH_EVENTS || start.elapsed() >= BATCH_TIME {
+                return Ok((logs, last));
+            }
+            from = last + 1;
+        }
     }
 
     async fn read_to_head(
@@ -233,7 +249,7 @@ impl Follower {
         behind: bool,
     ) -> Result<(), Error> {
         let entries = draft.take_entries();
-        if !self.write(move |tx| history::append(tx, &checkpoint, &entries)).await? {
+        if !self.write(move |tx| history::append(tx, &checkpoint, entries)).await? {
             return Ok(());
         }
         let (operators, services) = draft.into_market();

@@ -3,7 +3,7 @@
 use aioum_chain::{SearchError, http, search};
 use aioum_core::{
     Address, Asset,
-    market::{Listing, Query},
+    market::{Api, Listing, Query},
 };
 
 use crate::{Context, Failure, Result, output::escape};
@@ -61,9 +61,13 @@ fn entry(listing: &Listing) -> String {
     } else {
         "offline".into()
     };
+    let api = |Api { path, model }: &Api| {
+        model.as_ref().map_or(path.clone(), |model| format!("{model} at {path}"))
+    };
     let lines = [
         format!("{}  {}", listing.tool.as_ref().unwrap_or(category), prices.join(" or ")),
         format!("  {description}"),
+        format!("  {}", Vec::from_iter(listing.apis.iter().map(api)).join(", ")),
         format!("  {endpoint}  service {service_id}, {category}"),
         format!(
             "  {}  rating {rating} ({ratings} rated), {} ZAI staked, {state}",

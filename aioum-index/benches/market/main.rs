@@ -83,6 +83,8 @@ async fn measure(world: &World, store: &str, operators: usize, language: &Langua
     let start = Instant::now();
     index.crawled().await;
     report("indexing every catalogue", start);
+    // The index merges its pieces once writes have paused.
+    tokio::time::sleep(Duration::from_secs(5)).await;
     let client = http::client();
     let status: Value =
         client.get(index.url() + "/status").send().await.unwrap().json().await.unwrap();

@@ -93,8 +93,10 @@ pub async fn session(
     let story = api.database.read(move |tx| {
         let Some(session) = records::by_id::<Session>(tx, [id])?.pop() else { return Ok(None) };
         let dispute = records::by_id(tx, session.dispute_id)?.pop();
-        let steps =
-            records::page::<Step>(tx, &Selection { parent: Some(id.to_string()), ..selection })?;
+        let steps = records::page::<Step>(
+            tx,
+            &Selection { parent: Some(session.position.0.to_string()), ..selection },
+        )?;
         Ok(Some(Story { session, dispute, steps }))
     });
     story.await?.map(Json).ok_or_else(|| Refusal::missing(format!("session {id}")))

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fmt, sync::Arc};
 
-use aioum_core::{Address, ServiceId};
+use aioum_core::{Address, ServiceId, market::Api};
 use alloy_primitives::keccak256;
 use serde::{
     Deserialize, Deserializer,
@@ -17,6 +17,7 @@ use crate::{
 
 /// For all of an operator's services together.
 const MAX_LISTINGS: usize = 2000;
+const MAX_APIS: usize = 100;
 const MAX_NAME_BYTES: usize = 128;
 const MAX_DESCRIPTION_CHARS: usize = 4000;
 const MAX_SCHEMA_BYTES: usize = 32 << 10;
@@ -46,6 +47,7 @@ pub struct Source {
     category: String,
     description: String,
     tools: Arc<Tools>,
+    apis: Vec<Api>,
     /// The places that it has among the operator's listings.
     places: std::ops::Range<usize>,
 }
@@ -98,7 +100,8 @@ fn is_name(name: &str) -> bool {
 pub fn place(sources: &mut [Source]) -> Option<String> {
     let (mut taken, mut left_out) = (0, 0);
     for source in sources {
-        let wanted = source.tools.usable.len().max(1);
+        // Its APIs share one listing, which comes after those of its tools.
+        let wanted = (source.tools.usable.len() + source.apis.len().min(1)).max(1);
         source.places = taken..MAX_LISTINGS.min(taken + wanted);
         left_out += source.tools.left_out + wanted - source.places.len();
         taken = source.places.end;
@@ -118,9 +121,13 @@ impl Source {
         category: &str,
         description: &str,
         tools: Arc<Tools>,
+        mut apis: Vec<Api>,
     ) -> Self {
+        let is_path = |path: &str| path.starts_with('/') && is_name(path);
+        apis.retain(|api| is_path(&api.path) && api.model.as_deref().is_none_or(is_name));
+        apis.truncate(MAX_APIS);
         let (category, description) = (category.to_owned(), shortened(description));
-        Self { service, operator, category, description, tools, places: 0..0 }
+        Self { service, operator, category, description, tools, apis, places: 0..0 }
     }
 
     pub fn listings(&self) -> usize {
@@ -129,11 +136,11 @@ impl Source {
 
     /// Its listings, unless they are those that have the `stored` digest.
     pub fn unless(&self, stored: Option<&String>) -> Option<Catalogue> {
-        let Self { service, operator, category, description, places, .. } = self;
+        let Self { service, operator, category, description, apis, places, .. } = self;
         let tools = &self.tools.usable[..self.tools.usable.len().min(places.len())];
         let said: Vec<_> =
             tools.iter().map(|t| (&t.name, &t.description, &t.input_schema)).collect();
-        let whole = serde_json::to_vec(&(operator, category, description, places, said));
+        let whole = serde_json::to_vec(&(operator, category, description, apis, places, said));
         let digest = keccak256(whole.expect("it has no map")).to_string();
         if stored == Some(&digest) {
             return None;
@@ -141,8 +148,7 @@ impl Source {
         let tools = tools.iter().map(Some).chain([None]);
         let listings = places.clone().zip(tools).map(|(place, tool)| {
             let offer = self.offer(tool);
-            let about = [&*offer.description, description];
-            let terms = terms::of_listing(*operator, category, offer.tool.as_deref(), about);
+            let terms = terms::of_listing(&offer, category, description);
             (ListingId::new(place, *service), terms, offer)
         });
         Some(Catalogue { service: *service, digest, listings: listings.collect() })
@@ -155,6 +161,7 @@ impl Source {
             tool: tool.map(|tool| tool.name.clone()),
             description: shortened(description.unwrap_or(&self.description)),
             input_schema: tool.and_then(|tool| schema(tool.input_schema.as_deref()?)),
+            apis: if tool.is_none() { self.apis.clone() } else { Vec::new() },
         }
     }
 }

@@ -16,7 +16,10 @@ use aioum_chain::{
 use aioum_core::{Address, Domain, ServiceId};
 use aioum_sql::Database;
 use backon::{BackoffBuilder, ExponentialBuilder};
-use tokio::{sync::Semaphore, time::sleep};
+use tokio::{
+    sync::{Notify, Semaphore},
+    time::{Instant, sleep, timeout},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::{catalogue::Source, visit::Visit};
@@ -30,6 +33,9 @@ use crate::{
 const PARALLEL_VISITS: usize = 64;
 /// A node is listed on chain a moment before it serves, so the first retries come soon.
 const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// The full-text index is merged once writes pause this long, or else after the longest wait.
+const QUIET: Duration = Duration::from_secs(1);
+const LONGEST_MERGE_WAIT: Duration = Duration::from_secs(60);
 const MAX_PROBLEM_CHARS: usize = 300;
 
 #[derive(Debug)]
@@ -41,6 +47,7 @@ pub struct Crawler {
     limits: Limits,
     interval: Duration,
     visits: Semaphore,
+    stored: Notify,
 }
 
 /// A node, as the chain has it. Nothing that the node says can change these.
@@ -72,12 +79,14 @@ impl Crawler {
             limits: Limits { time: config.node_timeout, ..Limits::default() },
             interval: config.crawl_interval,
             visits: Semaphore::new(PARALLEL_VISITS),
+            stored: Notify::new(),
         })
     }
 
     /// Keeps one task for each target, and starts it anew when the target changes.
     pub async fn run(self) {
         let crawler = Arc::new(self);
+        let _merging = AbortOnDropHandle::new(tokio::spawn(crawler.clone().merge()));
         let mut watched = HashMap::<Address, (Target, AbortOnDropHandle<()>)>::new();
         let (mut revision, mut listed) = (None, None);
         loop {
@@ -111,6 +120,20 @@ impl Crawler {
         });
         if let Err(error) = forget.await {
             tracing::warn!(%error, "cannot remove delisted services");
+        }
+    }
+
+    async fn merge(self: Arc<Self>) {
+        loop {
+            self.stored.notified().await;
+            let quiet = async { while timeout(QUIET, self.stored.notified()).await.is_ok() {} };
+            _ = timeout(LONGEST_MERGE_WAIT, quiet).await;
+            let start = Instant::now();
+            if let Err(error) = self.database.write(store::catalogue::merge).await {
+                tracing::warn!(%error, "cannot merge the full-text index");
+            }
+            // However often catalogues change, merging takes a twentieth of the time at most.
+            sleep(start.elapsed() * 20).await;
         }
     }
 
@@ -186,6 +209,7 @@ impl Crawler {
         let changed = changed.await;
         if !changed.is_empty() {
             self.database.write(move |tx| store::catalogue::replace(tx, &[], &changed)).await?;
+            self.stored.notify_one();
         }
         Ok(())
     }

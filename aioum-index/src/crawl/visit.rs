@@ -7,7 +7,7 @@ use aioum_chain::{
     fetch::{FetchError, Fetcher, Limits},
     random,
 };
-use aioum_core::{B256, Domain, Hello, Impostor, ServiceId, decimal};
+use aioum_core::{B256, Domain, Hello, Impostor, ServiceId, decimal, market::Api};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
@@ -42,6 +42,8 @@ struct Entry {
     service_id: ServiceId,
     description: Option<String>,
     tools: Option<Tools>,
+    #[serde(default)]
+    apis: Vec<Api>,
 }
 
 #[derive(Deserialize)]
@@ -85,7 +87,14 @@ impl Visit<'_> {
                 (None, None) => listed.insert(Arc::new(self.list_tools().await?)).clone(),
             };
             let description = entry.description.unwrap_or_default();
-            sources.push(Source::new(*operator, *service, category, &description, tools));
+            sources.push(Source::new(
+                *operator,
+                *service,
+                category,
+                &description,
+                tools,
+                entry.apis,
+            ));
         }
         Ok(sources)
     }

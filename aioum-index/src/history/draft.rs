@@ -10,7 +10,10 @@ use aioum_core::{Address, ServiceId, SessionId, SessionStatus, Timestamp, U256};
 
 use super::{
     events::{DisputeRaised, DisputeResolved, Event, ParamsSet, Rated},
-    records::{Dispute, Entry, Hour, Operator, Rating, Service, Session, Step, Sum, Sums, Verdict},
+    records::{
+        Dispute, Entry, Hour, Operator, Position, Rating, Service, Session, Step, Sum, Sums,
+        Verdict,
+    },
 };
 use crate::market::Market;
 
@@ -33,6 +36,7 @@ impl Named {
             match event {
                 E::SessionOpened(_) => named.sessions.remove(&SessionId(topic(1))),
                 E::SessionToppedUp(_)
+                | E::CloseRequested(_)
                 | E::SessionClaimed(_)
                 | E::SessionSettled(_)
                 | E::SessionReclaimed(_)
@@ -41,9 +45,11 @@ impl Named {
                 | E::SessionRefunded(_)
                 | E::Rated(_) => named.sessions.insert(SessionId(topic(1))),
                 E::DisputeRaised(_) => named.sessions.insert(SessionId(topic(2))),
-                E::DisputeAnswered(_) | E::DisputeResolved(_) => {
+                E::DisputeResolved(_) => {
+                    named.sessions.insert(SessionId(topic(2)));
                     named.disputes.insert(topic(1).saturating_to())
                 }
+                E::DisputeAnswered(_) => named.disputes.insert(topic(1).saturating_to()),
                 _ => false,
             };
         }
@@ -57,9 +63,8 @@ pub struct Draft {
     before: Arc<Market>,
     pub operators: HashMap<Address, Operator>,
     services: HashMap<ServiceId, Service>,
-    /// These two have the position of the event that began them. A loaded one's is not used.
-    sessions: HashMap<SessionId, (u64, Session)>,
-    disputes: HashMap<u64, (u64, Dispute)>,
+    sessions: HashMap<SessionId, Session>,
+    disputes: HashMap<u64, Dispute>,
     hours: HashMap<(Address, Timestamp), Hour>,
     /// Steps and ratings, which never change.
     appended: Vec<Entry>,
@@ -72,20 +77,14 @@ struct Moment<'a> {
     time: Timestamp,
 }
 
-impl Moment<'_> {
-    fn position(self) -> u64 {
-        self.log.block_number << 24 | self.log.log_index
-    }
-}
-
 impl Draft {
     pub fn new(before: Arc<Market>, sessions: Vec<Session>, disputes: Vec<Dispute>) -> Self {
         Self {
             before,
             operators: HashMap::new(),
             services: HashMap::new(),
-            sessions: sessions.into_iter().map(|session| (session.id, (0, session))).collect(),
-            disputes: disputes.into_iter().map(|dispute| (dispute.id, (0, dispute))).collect(),
+            sessions: sessions.into_iter().map(|session| (session.id, session)).collect(),
+            disputes: disputes.into_iter().map(|dispute| (dispute.id, dispute)).collect(),
             hours: HashMap::new(),
             appended: Vec::new(),
         }
@@ -174,11 +173,11 @@ impl Draft {
     /// Every new or changed record.
     pub fn take_entries(&mut self) -> Vec<Entry> {
         let mut entries = std::mem::take(&mut self.appended);
-        entries.extend(self.operators.values().map(|operator| Entry::new(operator, 0)));
-        entries.extend(self.services.values().map(|service| Entry::new(service, service.id)));
-        entries.extend(self.hours.values().map(|hour| Entry::new(hour, hour.start)));
-        entries.extend(self.sessions.values().map(|(at, session)| Entry::new(session, *at)));
-        entries.extend(self.disputes.values().map(|(at, dispute)| Entry::new(dispute, *at)));
+        entries.extend(self.operators.values().map(Entry::new));
+        entries.extend(self.services.values().map(Entry::new));
+        entries.extend(self.hours.values().map(Entry::new));
+        entries.extend(self.sessions.values().map(Entry::new));
+        entries.extend(self.disputes.values().map(Entry::new));
         entries
     }
 
@@ -190,6 +189,7 @@ impl Draft {
     fn open(&mut self, event: &SessionOpened, at: Moment<'_>) {
         let session = Session {
             id: SessionId(event.sessionId),
+            position: Position::of(at.log),
             client: event.client,
             operator: event.operator,
             service_id: event.serviceId.saturating_to(),
@@ -206,7 +206,7 @@ impl Draft {
             score: None,
             dispute_id: None,
         };
-        self.sessions.insert(session.id, (at.position(), session));
+        self.sessions.insert(session.id, session);
         self.step(event.sessionId, "opened", Some(event.deposited.into()), at);
         let operator = self.operator(event.operator);
         operator.sessions += 1;
@@ -257,8 +257,16 @@ impl Draft {
         let &Rated { sessionId: id, client, operator, score, weight } = event;
         self.session(id)?.score = Some(score);
         let (session_id, weight, time) = (SessionId(id), weight.into(), at.time);
-        let rating = Rating { session_id, client, operator, score, weight, time };
-        self.appended.push(Entry::new(&rating, at.position()));
+        let rating = Rating {
+            position: Position::of(at.log),
+            session_id,
+            client,
+            operator,
+            score,
+            weight,
+            time,
+        };
+        self.appended.push(Entry::new(&rating));
         self.step(id, "rated", None, at);
         self.in_hour(operator, time, |hour| {
             hour.ratings += 1;
@@ -273,6 +281,7 @@ impl Draft {
     fn raise(&mut self, event: DisputeRaised, at: Moment<'_>) -> Option<()> {
         let dispute = Dispute {
             id: event.disputeId.saturating_to(),
+            position: Position::of(at.log),
             session_id: SessionId(event.sessionId),
             client: event.client,
             operator: event.operator,
@@ -285,7 +294,7 @@ impl Draft {
             reward: Sum(0),
         };
         self.session(event.sessionId)?.dispute_id = Some(dispute.id);
-        self.disputes.insert(dispute.id, (at.position(), dispute));
+        self.disputes.insert(dispute.id, dispute);
         self.operator(event.operator).disputes += 1;
         self.step(event.sessionId, "disputed", None, at);
         Some(())
@@ -307,16 +316,18 @@ impl Draft {
     }
 
     fn step(&mut self, id: U256, event: &str, amount: Option<Sum>, at: Moment<'_>) {
+        let Some(session) = self.session(id) else { return };
         let step = Step {
-            session_id: SessionId(id),
+            position: Position::of(at.log),
+            session: session.position,
             event: event.to_owned(),
             amount,
             time: at.time,
             block: at.log.block_number,
-            log_index: at.log.log_index,
+
             tx_hash: at.log.tx_hash,
         };
-        self.appended.push(Entry::new(&step, at.position()));
+        self.appended.push(Entry::new(&step));
     }
 
     fn in_hour(&mut self, address: Address, time: Timestamp, change: impl FnOnce(&mut Hour)) {
@@ -347,10 +358,10 @@ impl Draft {
     }
 
     fn session(&mut self, id: U256) -> Option<&mut Session> {
-        self.sessions.get_mut(&SessionId(id)).map(|(_, session)| session)
+        self.sessions.get_mut(&SessionId(id))
     }
 
     fn dispute(&mut self, id: U256) -> Option<&mut Dispute> {
-        self.disputes.get_mut(&id.saturating_to()).map(|(_, dispute)| dispute)
+        self.disputes.get_mut(&id.saturating_to())
     }
 }

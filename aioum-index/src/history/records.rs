@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Display, ops::AddAssign};
 
+use aioum_chain::Log;
 use aioum_core::{
     Address, B256, ServiceId, SessionId, SessionStatus, Timestamp, U256, Units, decimal,
 };
@@ -12,6 +13,9 @@ pub trait Record: Serialize + DeserializeOwned {
     const KIND: &str;
 
     fn id(&self) -> impl Display;
+
+    /// Orders a list.
+    fn position(&self) -> u64;
 
     /// What it is listed under: an operator, or for a [`Step`] its session.
     fn parent(&self) -> Option<String> {
@@ -34,21 +38,30 @@ pub struct Entry {
     pub kind: &'static str,
     pub parent: Option<String>,
     pub client: Option<String>,
-    /// Orders a list. The store keeps the first that a key was given.
     pub position: u64,
     pub body: String,
 }
 
 impl Entry {
-    pub fn new<R: Record>(record: &R, position: u64) -> Self {
+    pub fn new<R: Record>(record: &R) -> Self {
         Self {
             key: R::key(record.id()),
             kind: R::KIND,
             parent: record.parent(),
             client: record.client().map(|client| format!("{client:#x}")),
-            position,
+            position: record.position(),
             body: serde_json::to_string(record).expect("a record is JSON"),
         }
+    }
+}
+
+/// An event's place on the chain: its block, then its place in that block.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Position(#[serde(with = "decimal")] pub u64);
+
+impl Position {
+    pub fn of(log: &Log) -> Self {
+        Self(log.block_number << 24 | log.log_index)
     }
 }
 
@@ -132,6 +145,7 @@ pub struct Service {
 #[serde(rename_all = "camelCase")]
 pub struct Session {
     pub id: SessionId,
+    pub position: Position,
     pub client: Address,
     pub operator: Address,
     #[serde(with = "decimal")]
@@ -155,19 +169,22 @@ pub struct Session {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Step {
-    pub session_id: SessionId,
+    pub position: Position,
+    /// Its session's, which unlike an id keeps new steps at the end of the store's index.
+    pub session: Position,
     pub event: String,
     /// What was deposited, paid out or refunded by it.
     pub amount: Option<Sum>,
     pub time: Timestamp,
     pub block: u64,
-    pub log_index: u64,
+
     pub tx_hash: B256,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rating {
+    pub position: Position,
     pub session_id: SessionId,
     pub client: Address,
     pub operator: Address,
@@ -181,6 +198,7 @@ pub struct Rating {
 pub struct Dispute {
     #[serde(with = "decimal")]
     pub id: u64,
+    pub position: Position,
     pub session_id: SessionId,
     pub client: Address,
     pub operator: Address,
@@ -211,12 +229,20 @@ impl Record for Operator {
     fn id(&self) -> impl Display {
         format!("{:#x}", self.address)
     }
+
+    fn position(&self) -> u64 {
+        0
+    }
 }
 
 impl Record for Service {
     const KIND: &str = "service";
 
     fn id(&self) -> impl Display {
+        self.id
+    }
+
+    fn position(&self) -> u64 {
         self.id
     }
 }
@@ -228,6 +254,10 @@ impl Record for Hour {
         format!("{:#x}/{}", self.operator, self.start)
     }
 
+    fn position(&self) -> u64 {
+        self.start
+    }
+
     fn parent(&self) -> Option<String> {
         Some(format!("{:#x}", self.operator))
     }
@@ -237,21 +267,29 @@ impl Record for Step {
     const KIND: &str = "step";
 
     fn id(&self) -> impl Display {
-        format!("{}/{}", self.block, self.log_index)
+        self.position.0
+    }
+
+    fn position(&self) -> u64 {
+        self.position.0
     }
 
     fn parent(&self) -> Option<String> {
-        Some(self.session_id.to_string())
+        Some(self.session.0.to_string())
     }
 }
 
 macro_rules! between_two_parties {
-    ($($record:ty: $kind:literal by $id:ident),*) => {$(
+    ($($record:ty: $kind:literal by $($id:tt).+),*) => {$(
         impl Record for $record {
             const KIND: &str = $kind;
 
             fn id(&self) -> impl Display {
-                self.$id
+                self.$($id).+
+            }
+
+            fn position(&self) -> u64 {
+                self.position.0
             }
 
             fn parent(&self) -> Option<String> {
@@ -265,4 +303,4 @@ macro_rules! between_two_parties {
     )*};
 }
 
-between_two_parties!(Session: "session" by id, Rating: "rating" by session_id, Dispute: "dispute" by id);
+between_two_parties!(Session: "session" by id, Rating: "rating" by position.0, Dispute: "dispute" by id);

@@ -16,12 +16,16 @@ use crate::{
 
 /// The matches taken for one set of words.
 const PER_SET: usize = 400;
+/// The same where one of several words must be in the name, which few listings can meet.
+const PARTLY_NAMED: usize = 100;
 /// The same for a query without words, where each operator should have a listing.
 const UNWORDED: usize = 2000;
 /// The most matches passed over in one search, for being offline or in another asset.
 const MOST_REJECTED: usize = 50_000;
-/// How many of the rarest words are tried in pairs and in names.
+/// How many of the rarest words are tried in names, and paired with others.
 const LEADING_WORDS: usize = 3;
+/// How many of the rarest words those others are among.
+const PAIRED_WORDS: usize = 5;
 
 /// Which of the query's words a listing is known to have, a bit each.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,7 +73,10 @@ impl<'a, 't, 'm, F: Fn(ListingId) -> Option<Seller<'m>>> Gathering<'a, 't, 'm, F
             for &word in leading {
                 self.take(word, word)?;
                 // Where both words' matches were taken whole, their pairs are known already.
-                for &other in each.iter().filter(|other| **other > word && *other & plentiful != 0)
+                for &other in each
+                    .iter()
+                    .take(PAIRED_WORDS)
+                    .filter(|other| **other > word && *other & plentiful != 0)
                 {
                     self.take(word | other, 0)?;
                 }
@@ -96,7 +103,11 @@ impl<'a, 't, 'm, F: Fn(ListingId) -> Option<Seller<'m>>> Gathering<'a, 't, 'm, F
             wanted.push(terms::EVERY);
         }
 
-        let most = if anywhere == 0 { UNWORDED } else { PER_SET };
+        let most = match (anywhere, in_name) {
+            (0, _) => UNWORDED,
+            (_, 1..) if in_name != anywhere => PARTLY_NAMED,
+            _ => PER_SET,
+        };
         let (mut taken, mut after, mut page_size) = (0, None, most);
         loop {
             let page = catalogue::matching(self.tx, &wanted, after, page_size)?;

@@ -106,6 +106,7 @@ fn listing(seller: Seller<'_>, offer: Offer, deployed: &Deployments) -> Option<L
         tool: offer.tool,
         description: offer.description,
         input_schema: offer.input_schema,
+        apis: offer.apis,
         prices: Asset::ALL.into_iter().filter_map(price).collect(),
         stake: operator.stake.0,
         rating: operator.rating,

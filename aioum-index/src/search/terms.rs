@@ -9,6 +9,8 @@ use alloy_primitives::{hex, keccak256};
 use icu_normalizer::DecomposingNormalizerBorrowed;
 use rust_stemmers::{Algorithm, Stemmer};
 
+use crate::store::catalogue::Offer;
+
 /// The term that every listing has.
 pub const EVERY: &str = "*";
 /// Marks a word of the tool's name.
@@ -64,15 +66,12 @@ fn parts(run: &str) -> Vec<&str> {
     parts
 }
 
-/// A listing's terms, between spaces. A service that has no tools is named by its category.
-pub fn of_listing(
-    operator: Address,
-    category: &str,
-    tool: Option<&str>,
-    about: [&str; 2],
-) -> String {
-    let name = tool.unwrap_or(category);
-    let mut terms = words(&[name, category, about[0], about[1]].join(" "));
+/// A listing's terms, between spaces. APIs are named by their category, paths and models.
+pub fn of_listing(offer: &Offer, category: &str, about_service: &str) -> String {
+    let (operator, tool) = (offer.operator, offer.tool.as_deref());
+    let apis = offer.apis.iter().flat_map(|api| [Some(&*api.path), api.model.as_deref()]).flatten();
+    let name = &Vec::from_iter([tool.unwrap_or(category)].into_iter().chain(apis)).join(" ");
+    let mut terms = words(&[name, category, &offer.description, about_service].join(" "));
     terms.extend(words(name).iter().map(|word| in_name(word)));
     terms.extend([EVERY.to_owned(), of_operator(operator), of_category(category)]);
     terms.extend(tool.map(of_tool));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use aioum_core::{Address, ServiceId};
+use aioum_core::{Address, ServiceId, market::Api};
 use aioum_sql::{Dialect, Result, Transaction, Value, params};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,7 @@ pub struct Offer {
     pub tool: Option<String>,
     pub description: String,
     pub input_schema: Option<serde_json::Value>,
+    pub apis: Vec<Api>,
 }
 
 /// One service's listings, each with its search terms.
@@ -96,6 +97,14 @@ fn recount<'a>(
     let fewer: Vec<_> = counts.keys().map(|word| *params![*word]).collect();
     tx.execute_rows("DELETE FROM words WHERE word IN ($rows) AND listings = 0", &[], &fewer)
         .map(drop)
+}
+
+/// Merges the pieces that writes leave FTS5's index in. Searches then take a quarter of the time.
+pub fn merge(tx: &mut Transaction<'_>) -> Result<()> {
+    if tx.dialect() == Dialect::Sqlite {
+        tx.execute("INSERT INTO listing_terms (listing_terms) VALUES ('optimize')", &[])?;
+    }
+    Ok(())
 }
 
 /// How many listings have each of these words, for those that any has.

@@ -50,7 +50,13 @@ pub fn claim(tx: &mut Transaction<'_>, revision: u64) -> Result<bool> {
     Ok(tx.execute(sql, params![revision])? == 1)
 }
 
-pub fn append(tx: &mut Transaction<'_>, checkpoint: &Checkpoint, entries: &[Entry]) -> Result<()> {
+pub fn append(
+    tx: &mut Transaction<'_>,
+    checkpoint: &Checkpoint,
+    mut entries: Vec<Entry>,
+) -> Result<()> {
+    // In this order the indexes are written mostly at their ends.
+    entries.sort_unstable_by_key(|entry| entry.position);
     let &Checkpoint { block, hash, time, events, is_final } = checkpoint;
     let insert = "INSERT INTO checkpoints VALUES ($1, $2, $3, $4, 0)";
     tx.execute(insert, params![block, &hash.to_string(), time, events])?;

@@ -113,9 +113,10 @@ async fn a_bad_tool_spoils_nothing_else(store: &str) {
         {"name": "tricky", "inputSchema": {"a": 1, "b": 2}},
         tool("long", "A second of that name"), tool("", ""), tool("new\nline", ""), {"name": 7}, null,
     ]);
+    let apis = json!([{"path": "/v1/", "model": "oracle-7b"}, {"path": "@elsewhere.test/"}]);
     let services = json!([
         {"serviceId": seller.service, "tools": tools},
-        {"serviceId": api, "description": "Share prices", "tools": []},
+        {"serviceId": api, "description": "Share prices", "tools": [], "apis": apis},
     ]);
     // serde_json gives this key a meaning when it comes first, as it would once keys are sorted.
     seller.shop.set_services(
@@ -130,6 +131,7 @@ async fn a_bad_tool_spoils_nothing_else(store: &str) {
         assert_eq!(listing.description.chars().count() == 4000, is_long);
     }
     assert_eq!(index.names(Query::text("share price")).await, ["http:quotes"]);
+    assert_eq!(json!(index.search(Query::text("oracle")).await[0].apis), json!([apis[0]]));
 
     // A node that leaves its tools to `tools/list`.
     seller.shop.set_pages(vec![json!([tool("first", "")]), json!([tool("second", "")])]);

@@ -105,7 +105,7 @@ async fn listings_follow_the_chain_and_the_node(store: &str) {
         "category": "mcp:maps", "tool": "geocode", "description": "Finds an address",
         "inputSchema": tool("", "")["inputSchema"], "prices": ["1 USDC", "0.001 ETH"],
         "stake": (12_000 * ZAI).to_string(), "rating": 50, "ratings": 0, "activeSessions": 1,
-        "maxConcurrent": 120, "headroom": 1.0 - 1.0 / 120.0, "live": true,
+        "apis": [], "maxConcurrent": 120, "headroom": 1.0 - 1.0 / 120.0, "live": true,
     });
     assert_eq!(json!(found[1]), expected);
     let in_eth = || Query { asset: Some(Asset::Eth), ..Query::default() };
