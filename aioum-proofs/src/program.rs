@@ -1,0 +1,57 @@
+//! A program that reads one JSON value and writes one.
+
+use std::{env, ffi::OsString, path::PathBuf, process::Stdio};
+
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{io::AsyncWriteExt, process::Command, sync::Semaphore};
+
+use crate::Error;
+
+/// The rest of the environment may hold keys.
+const INHERITED: [&str; 4] = ["PATH", "HOME", "TMPDIR", "NODE_EXTRA_CA_CERTS"];
+const REASON_CHARS: usize = 300;
+
+#[derive(Debug)]
+pub(crate) struct Program {
+    path: PathBuf,
+    turns: Semaphore,
+}
+
+impl Program {
+    /// The program that `variable` names, or else `name` on the `PATH`.
+    pub fn find(variable: &str, name: &str, at_once: usize) -> Self {
+        let path = env::var_os(variable).filter(|path| !path.is_empty());
+        Self { path: path.unwrap_or(name.into()).into(), turns: Semaphore::new(at_once) }
+    }
+
+    /// The question goes through a pipe, since it may hold credentials.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        arguments: &[OsString],
+        question: &impl Serialize,
+    ) -> Result<T, Error> {
+        let program = || self.path.display().to_string();
+        let not_run = |reason: String| Error::NotRun { program: program(), reason };
+        let failed = |reason: &str| Error::Failed {
+            program: program(),
+            reason: reason.chars().take(REASON_CHARS).collect(),
+        };
+        let question = serde_json::to_vec(question).map_err(|error| not_run(error.to_string()))?;
+        let _turn = self.turns.acquire().await;
+        let inherited = INHERITED.into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
+        let mut command = Command::new(&self.path);
+        command.args(arguments).env_clear().envs(inherited).kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|error| not_run(error.to_string()))?;
+        let mut input = child.stdin.take().expect("the input is a pipe");
+        // A program that stops reading says why by its own failure.
+        let write = async move { _ = input.write_all(&question).await };
+        let ((), output) = tokio::join!(write, child.wait_with_output());
+        let output = output.map_err(|error| not_run(error.to_string()))?;
+        if !output.status.success() {
+            let (said, status) = (String::from_utf8_lossy(&output.stderr), output.status);
+            return Err(failed(said.trim().lines().last().unwrap_or(&status.to_string())));
+        }
+        serde_json::from_slice(&output.stdout).map_err(|error| failed(&error.to_string()))
+    }
+}
