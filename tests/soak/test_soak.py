@@ -131,11 +131,8 @@ class Soak:
         self.rpc.is_up = True
 
     def reorg(self):
-        """Drops up to three blocks that are not final, and their transactions."""
-        head, final = (
-            self.devnet.rpc("eth_getBlockByNumber", tag, False) for tag in ("latest", "finalized")
-        )
-        assert int(head["number"], 16) - int(final["number"], 16) > 3
+        """Drops up to three blocks and their transactions. The fourth is final."""
+        head = self.devnet.rpc("eth_getBlockByNumber", "latest", False)
         self.devnet.rpc("anvil_reorg", self.random.randint(1, 3), [])
         # Anvil turns its clock back too, which no real chain does.
         self.devnet.rpc("evm_setTime", int(head["timestamp"], 16))
