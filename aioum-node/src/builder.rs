@@ -20,6 +20,7 @@ use tokio_util::{
 use crate::{
     Earnings, Error, Limits, NODE_PORT, Node, Registered, Service,
     catalog::Catalog,
+    exact::Cashier,
     metrics::Metrics,
     register::Registrar,
     routes::{self, App},
@@ -45,6 +46,7 @@ pub struct NodeBuilder {
     metrics_listener: Option<Listener>,
     public_url: Option<Url>,
     behind_tls: bool,
+    facilitator: Option<Url>,
     stake: Units,
     limits: Limits,
     policy: Policy,
@@ -55,6 +57,7 @@ impl Node {
     /// A node of the operator whose key this is, which keeps its ledger in `state_dir`.
     pub fn builder(chain: Chain, key: LocalSigner, state_dir: impl Into<PathBuf>) -> NodeBuilder {
         NodeBuilder {
+            facilitator: chain.network().facilitator_url().cloned(),
             chain,
             operator: key.address(),
             node_key: key.clone(),
@@ -104,6 +107,12 @@ impl NodeBuilder {
     /// States that every request has come over TLS, so that plain vouchers are taken from anywhere.
     pub fn behind_tls(self, behind_tls: bool) -> Self {
         Self { behind_tls, ..self }
+    }
+
+    /// Takes x402's `exact` payments through this facilitator, or with `None` not at all. The default
+    /// is the network's.
+    pub fn facilitator(self, facilitator: Option<Url>) -> Self {
+        Self { facilitator, ..self }
     }
 
     /// Registers another key to sign receipts. It is kept in the ledger, and goes on serving its
@@ -204,7 +213,12 @@ impl NodeBuilder {
         let (running, collect_failures) = (TaskTracker::new(), collector.failures());
         let till = Arc::new(Till { book, running, limits, metrics, collect_failures });
         let catalog = Catalog::new(&self.services, &registered, chain.deployments());
-        let app = Arc::new(App::new(chain, registered, catalog, till, self.behind_tls));
+        let ledger = Sqlite::path(&self.state_dir, chain, self.operator);
+        let cashier = match self.facilitator {
+            Some(url) => Cashier::open(chain, till.clone(), url, &ledger).await?,
+            None => None,
+        };
+        let app = Arc::new(App::new(chain, registered, catalog, till, cashier, self.behind_tls));
 
         let leaving = CancellationToken::new();
         tracing::info!(url = app.registered.url, operator = %self.operator, "the node is serving");

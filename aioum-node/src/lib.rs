@@ -19,6 +19,7 @@ mod builder;
 mod catalog;
 pub mod demo;
 mod error;
+mod exact;
 mod limits;
 mod metrics;
 mod node;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use aioum_core::{Outcome, ServiceId, Session, wire::Reason};
+use aioum_core::{Outcome, ServiceId, wire::Reason};
 use prometheus_client::{
     encoding::{EncodeLabelSet, text},
     metrics::{
@@ -57,9 +57,9 @@ impl Metrics {
         }
     }
 
-    pub fn call_ended(&self, session: &Session, outcome: Outcome, took: Duration) {
+    pub fn call_ended(&self, service: ServiceId, outcome: Outcome, took: Duration) {
         let outcome = if outcome == Outcome::Ok { "billed" } else { "failed" };
-        self.calls.get_or_create(&CallLabels { service: session.service_id, outcome }).inc();
+        self.calls.get_or_create(&CallLabels { service, outcome }).inc();
         self.call_seconds.observe(took.as_secs_f64());
     }
 

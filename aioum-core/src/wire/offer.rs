@@ -3,12 +3,12 @@
 use alloy_primitives::Address;
 use alloy_sol_types::SolStruct;
 use serde::Deserialize;
-use serde_json::{Map, Value, json, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     Challenge, Refused, header,
     request::to_json,
-    x402::{PaymentRequired, Requirements, Resource},
+    x402::{PaymentRequired, Requirements, Resource, chain_id_of, v1_network},
 };
 use crate::{Domain, ServiceId, SessionId, Units, decimal, eip712};
 
@@ -93,6 +93,8 @@ impl Offer {
 pub struct PaymentNeeded<'a> {
     /// The ways to pay, the most fitting first.
     pub offers: &'a [Offer],
+    /// The same prices in x402's `exact` scheme, for clients that have no sessions.
+    pub exact: &'a [Requirements],
     /// The URL of what is sold, or `mcp://tool/<name>`.
     pub resource: &'a str,
     /// Words for a person. They go in the body alone.
@@ -115,11 +117,14 @@ impl PaymentNeeded<'_> {
     /// The value of [`header::PAYMENT_REQUIRED`], with as many offers as fit.
     pub fn x402_header(&self) -> String {
         let url = self.resource.chars().take(256).collect();
+        let mut sessions = self.offers.iter().map(|o| o.requirements(self.max_timeout_seconds));
+        // Stock clients read this header alone, so theirs must not be the offers that are cut.
+        let accepts = sessions.next().into_iter().chain(self.exact.iter().cloned()).chain(sessions);
         let mut required = PaymentRequired {
             x402_version: 2,
-            error: None,
+            error: Some(self.refused.message.chars().take(200).collect()),
             resource: Some(Resource { url, description: None }),
-            accepts: self.offers.iter().map(|o| o.requirements(self.max_timeout_seconds)).collect(),
+            accepts: accepts.collect(),
         };
         loop {
             let value = header::encode(&required);
@@ -136,7 +141,12 @@ impl PaymentNeeded<'_> {
         let mut error = Refused { required, ..self.refused.clone() }.error_object();
         error["data"]["asset"] = json!(first.map(|offer| offer.asset.to_string()));
         error["data"]["sessionId"] = json!(self.session_id);
-        let accepts: Vec<_> = self.offers.iter().map(|offer| self.accepts_entry(offer)).collect();
+        let sessions = self.offers.iter().map(|offer| self.session_entry(offer));
+        let exact = self.exact.iter().map(|entry| {
+            let network = chain_id_of(&entry.network).map_or(entry.network.clone(), v1_network);
+            Requirements { network, ..entry.clone() }
+        });
+        let accepts = sessions.chain(exact).map(|entry| self.v1_entry(&entry)).collect();
 
         #[derive(serde::Serialize)]
         #[serde(rename_all = "camelCase")]
@@ -150,16 +160,19 @@ impl PaymentNeeded<'_> {
         to_json(&Body { jsonrpc: "2.0", id, error, x402_version: 1, accepts })
     }
 
-    fn accepts_entry(&self, offer: &Offer) -> Value {
-        let entry = offer.requirements(self.max_timeout_seconds);
-        let mut extra: Map<_, _> = entry.extra;
+    fn session_entry(&self, offer: &Offer) -> Requirements {
+        let mut entry = offer.requirements(self.max_timeout_seconds);
         let voucher = json!({
             "domain": eip712::domain_json(&offer.domain.eip712()),
             "types": eip712::types_json(&eip712::PaymentVoucher::eip712_encode_type()),
             "primaryType": eip712::PaymentVoucher::NAME,
         });
-        extra.insert("voucher".into(), voucher);
-        extra.insert("howToPay".into(), HOW_TO_PAY.into());
+        entry.extra.insert("voucher".into(), voucher);
+        entry.extra.insert("howToPay".into(), HOW_TO_PAY.into());
+        entry
+    }
+
+    fn v1_entry(&self, entry: &Requirements) -> Value {
         json!({
             "scheme": entry.scheme,
             "network": entry.network,
@@ -170,7 +183,7 @@ impl PaymentNeeded<'_> {
             "description": self.description,
             "mimeType": "application/json",
             "maxTimeoutSeconds": entry.max_timeout_seconds,
-            "extra": extra,
+            "extra": entry.extra,
         })
     }
 }

@@ -72,8 +72,10 @@ fn a_402_with_many_offers_and_a_long_description_stays_small_and_payable() {
     let offers: Vec<_> = (1..=9).map(offer).collect();
     let description = "\u{1f600}\n".repeat(2000);
     let refused = Refusal::Underpaid { required: 2 * PRICE, offered: PRICE }.into();
+    let exact = [x402::Requirements { scheme: "exact".into(), ..offers[0].requirements(60) }];
     let needed = PaymentNeeded {
         offers: &offers,
+        exact: &exact,
         resource: "mcp://tool/echo",
         description: &description,
         max_timeout_seconds: 60,
@@ -87,6 +89,7 @@ fn a_402_with_many_offers_and_a_long_description_stays_small_and_payable() {
     assert_eq!(parse_challenge(&challenge), Ok(offers[0].challenge()));
     let required: x402::PaymentRequired = header::decode(x402.as_bytes()).unwrap();
     assert_eq!(Offer::from_requirements(&required.accepts[0]), Some(offers[0]));
+    assert_eq!(required.accepts[1], exact[0]);
     assert_eq!(Offer::read_all(&body), offers);
     assert_eq!(Refused::read(402, &body), refused);
     let body: Value = serde_json::from_slice(&body).unwrap();

@@ -38,14 +38,14 @@ pub(crate) struct Mount {
 }
 
 /// A tool's name. Several listings may each have their own tool under it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Ware {
     pub terms: Terms,
     sources: Vec<(ServiceId, Arc<Tool>)>,
 }
 
 /// How a tool or an API can be paid for.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Terms {
     pub description: String,
     pub has_output_schema: bool,

@@ -5,6 +5,7 @@ mod body;
 mod caller;
 mod control;
 mod detach;
+mod exact;
 mod info;
 mod mcp;
 mod reply;
@@ -21,7 +22,9 @@ use axum::{
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Registered, catalog::Catalog, register::AGENT_FILE, sessions::Till};
+use crate::{
+    Error, Registered, catalog::Catalog, exact::Cashier, register::AGENT_FILE, sessions::Till,
+};
 
 /// The first segment of each path that the node serves itself.
 pub(crate) const OWN_PATHS: [&str; 8] =
@@ -36,6 +39,7 @@ pub(crate) struct App {
     pub halt: CancellationToken,
     deployments: Deployments,
     catalog: Catalog,
+    cashier: Option<Arc<Cashier>>,
     behind_tls: bool,
     /// The bytes that request bodies may still take.
     body_room: Arc<Semaphore>,
@@ -49,11 +53,12 @@ impl App {
         registered: Registered,
         catalog: Catalog,
         till: Arc<Till>,
+        cashier: Option<Arc<Cashier>>,
         behind_tls: bool,
     ) -> Self {
         let (halt, deployments) = (CancellationToken::new(), chain.deployments().clone());
         let body_room = body::room(till.limits.max_body_bytes);
-        Self { registered, till, halt, deployments, catalog, behind_tls, body_room }
+        Self { registered, till, halt, deployments, catalog, cashier, behind_tls, body_room }
     }
 
     /// Fails if the node could not stand by what it tells a buyer.

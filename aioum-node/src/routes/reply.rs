@@ -23,6 +23,8 @@ pub(super) struct Asked<'a> {
     pub terms: &'a Terms,
     pub resource: &'a str,
     pub session_id: Option<SessionId>,
+    /// Whether nobody can have read the request on its way.
+    pub private: bool,
 }
 
 pub(super) fn json(status: StatusCode, body: impl Into<Body>) -> Response {
@@ -79,6 +81,7 @@ impl App {
         }
         let needed = PaymentNeeded {
             offers: &self.offers(asked),
+            exact: &self.exact_offers(asked),
             resource: asked.resource,
             description: &asked.terms.description,
             max_timeout_seconds: self.max_timeout_seconds(),

@@ -252,7 +252,7 @@ impl Ticket {
         self.account.changed.notify_waiters();
         let took = self.started.elapsed();
         tracing::debug!(session = %session.id, call = %call.id, ?outcome, ?took, "a call ended");
-        self.till.metrics.call_ended(&session, outcome, took);
+        self.till.metrics.call_ended(session.service_id, outcome, took);
         receipt
     }
 }

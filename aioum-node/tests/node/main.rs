@@ -7,6 +7,7 @@ mod buyer;
 mod calls;
 mod chain;
 mod collecting;
+mod exact;
 mod model;
 mod scene;
 mod startup;

@@ -143,6 +143,7 @@ impl Stack {
             Node::builder(chain.clone(), keys::devnet(keys::OPERATOR)?, state_dir.join("node"))
                 .service(demo::service())
                 .service(demo::other_assets())
+                .facilitator(facilitator.url().parse().ok())
                 .listener(bind(loopback(node_port)).await?);
         let node = node.start().await?;
 

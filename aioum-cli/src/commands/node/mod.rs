@@ -187,6 +187,9 @@ impl Setup {
             .limits(settings.limits())
             .policy(settings.policy())
             .behind_tls(settings.behind_tls);
+        if settings.sessions_only {
+            builder = builder.facilitator(None);
+        }
         if let Some(url) = value(&settings.public_url) {
             builder = builder.public_url(url);
         }

@@ -27,6 +27,9 @@ pub struct Settings {
     /// State that every request has come through your TLS proxy
     #[arg(long)]
     pub behind_tls: bool,
+    /// Take sessions only, and no x402 `exact` payments through the facilitator
+    #[arg(long)]
+    pub sessions_only: bool,
     /// Also serve /metrics and /health there
     #[arg(long, value_name = "ADDRESS")]
     pub metrics: Option<Parsed<Listen>>,
@@ -130,6 +133,7 @@ impl Settings {
                 Self {
                     $($name: self.$name.or(file.$name),)*
                     behind_tls: self.behind_tls || file.behind_tls,
+                    sessions_only: self.sessions_only || file.sessions_only,
                     service: file.service,
                 }
             };

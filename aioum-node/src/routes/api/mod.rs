@@ -1,12 +1,13 @@
 //! Every other path: an HTTP API, sold by the request.
 
+mod exact;
 mod stream;
 
 use std::sync::Arc;
 
 use aioum_chain::unblock;
 use aioum_core::{
-    Bytes, Payment,
+    B256, Bytes, Payment,
     wire::{
         Reason, Refused, header,
         http::{self, DELIVERY, End, Head, PAYMENT, STREAM, Transcript, WHOLE},
@@ -31,6 +32,7 @@ use super::{
     body::READ_INLINE,
     caller::Caller,
     detach::Detached,
+    exact::payment_in,
     reply::{self, Asked},
 };
 use crate::{
@@ -61,13 +63,27 @@ pub(super) async fn serve(State(app): Shared, caller: Caller, request: Request) 
         Ok(payment) => payment,
         Err(error) => return app.refuse(Refused::new(Reason::InvalidParams, error.to_string())),
     };
-    let uri = head.uri.clone();
-    sell(&app, mount, caller, payment, head, body).await.unwrap_or_else(|refused| {
-        let resource = format!("{}{}", app.registered.url, uri.path());
-        let session_id = payment.map(|payment| payment.session_id);
-        let asked = Asked { terms: &mount.terms, resource: &resource, session_id };
-        app.refuse_sale(refused, asked, RawValue::NULL)
-    })
+    let resource = format!("{}{}", app.registered.url, head.uri.path());
+    let session_id = payment.map(|payment| payment.session_id);
+    let asked =
+        Asked { terms: &mount.terms, resource: &resource, session_id, private: caller.private };
+    match payment_in(&head.headers).transpose().filter(|_| payment.is_none()) {
+        Some(Ok(payment)) => exact::sell(&app, mount.clone(), asked, payment, head, body).await,
+        Some(Err(refused)) => app.refuse(refused),
+        None => {
+            let sold = sell(&app, mount, caller, payment, head, body).await;
+            sold.unwrap_or_else(|refused| app.refuse_sale(refused, asked, RawValue::NULL))
+        }
+    }
+}
+
+async fn request_hash(head: &Parts, body: &axum::body::Bytes) -> B256 {
+    let (method, uri, bytes) = (head.method.clone(), head.uri.clone(), body.clone());
+    let hash = move || {
+        let target = uri.path_and_query().map_or("/", |target| target.as_str());
+        http::request_hash(method.as_str(), target, &bytes)
+    };
+    if body.len() > READ_INLINE { unblock(hash).await } else { hash() }
 }
 
 async fn sell(
@@ -79,12 +95,7 @@ async fn sell(
     body: axum::body::Bytes,
 ) -> Result<Response, Refused> {
     let payment = payment.ok_or_else(reply::unpaid)?;
-    let (method, uri, bytes) = (head.method.clone(), head.uri.clone(), body.clone());
-    let hash = move || {
-        let target = uri.path_and_query().map_or("/", |target| target.as_str());
-        http::request_hash(method.as_str(), target, &bytes)
-    };
-    let request_hash = if body.len() > READ_INLINE { unblock(hash).await } else { hash() };
+    let request_hash = request_hash(&head, &body).await;
     let order = Order { payment: &payment, request_hash, private: caller.private };
     let ticket = match app.till.begin(order, &mount.terms.sold_under).await? {
         Start::Run(ticket) => ticket,
@@ -107,46 +118,42 @@ async fn deliver(app: &App, ticket: Ticket, answer: Answer) -> Result<Response, 
     recording.push(&body);
     let Some(rest) = rest else {
         let receipt = recording.finish(head.is_success(), End::Complete).await?;
-        return Ok(reply::with_receipt(delivery(WHOLE, status, headers, body.into()), &receipt));
+        return Ok(reply::with_receipt(
+            delivery(WHOLE, respond(status, headers, body.into())),
+            &receipt,
+        ));
     };
     let has_length = headers.contains_key("content-length");
-    Ok(delivery(
-        STREAM,
-        status,
-        headers,
-        stream::start(recording, body, rest, has_length, &app.halt),
-    ))
+    let body = stream::start(recording, body, rest, has_length, &app.halt);
+    Ok(delivery(STREAM, respond(status, headers, body)))
 }
 
-/// A retry gets the status, the body and the headers that the receipt covers.
 fn replay(Ended { receipt, response }: Ended) -> Response {
-    let whole = response.as_ref().and_then(|Bytes(stored)| {
-        let Transcript { head, body, end } = Transcript::read(stored)?;
-        let covered = [(CONTENT_TYPE, head.content_type), (LOCATION, head.location)];
-        let covered = covered.into_iter().filter(|(_, value)| !value.is_empty());
-        let headers = covered.map(|(name, value)| Some((name, value.try_into().ok()?)));
-        let (status, body) = (head.status.try_into().ok()?, stored.slice_ref(body).into());
-        (end == End::Complete).then_some(delivery(
-            WHOLE,
-            status,
-            headers.collect::<Option<_>>()?,
-            body,
-        ))
-    });
-    match whole {
-        Some(whole) => reply::with_receipt(whole, &receipt),
+    match response.as_ref().and_then(stored_response) {
+        Some(whole) => reply::with_receipt(delivery(WHOLE, whole), &receipt),
         None => reply::gone(&receipt, RawValue::NULL),
     }
 }
 
-fn delivery(
-    kind: &'static str,
-    status: StatusCode,
-    mut headers: HeaderMap,
-    body: Body,
-) -> Response {
-    headers.insert(HeaderName::from_static(DELIVERY), HeaderValue::from_static(kind));
+/// A retry gets the status, the body and the headers that a transcript covers, if it is whole.
+fn stored_response(Bytes(stored): &Bytes) -> Option<Response> {
+    let Transcript { head, body, end } = Transcript::read(stored)?;
+    let covered = [(CONTENT_TYPE, head.content_type), (LOCATION, head.location)];
+    let covered = covered.into_iter().filter(|(_, value)| !value.is_empty());
+    let headers = covered.map(|(name, value)| Some((name, value.try_into().ok()?)));
+    let (status, body) = (head.status.try_into().ok()?, stored.slice_ref(body).into());
+    (end == End::Complete).then_some(respond(status, headers.collect::<Option<_>>()?, body))
+}
+
+fn respond(status: StatusCode, headers: HeaderMap, body: Body) -> Response {
     let mut response = Response::new(body);
     (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
+}
+
+fn delivery(kind: &'static str, mut response: Response) -> Response {
+    response
+        .headers_mut()
+        .insert(HeaderName::from_static(DELIVERY), HeaderValue::from_static(kind));
     response
 }

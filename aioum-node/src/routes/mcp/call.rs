@@ -7,7 +7,10 @@ use aioum_core::{
         x402::{PaymentRequired, Resource},
     },
 };
-use axum::{http::StatusCode, response::Response};
+use axum::{
+    http::{HeaderMap, StatusCode},
+    response::Response,
+};
 use serde_json::json;
 
 use super::{Dialect, Exchange, Params};
@@ -16,13 +19,14 @@ use crate::{
     catalog::Ware,
     routes::{
         detach::Detached,
+        exact::{Channel, payment_in},
         reply::{self, Asked},
     },
     sessions::{Ended, Order, Start},
 };
 
 impl Exchange<'_> {
-    pub(super) async fn call(self, params: Params) -> Response {
+    pub(super) async fn call(self, mut params: Params, headers: &HeaderMap) -> Response {
         let Some(name) = &params.name else {
             return self.refuse(Refused::new(Reason::InvalidParams, "`name` must name a tool"));
         };
@@ -32,12 +36,17 @@ impl Exchange<'_> {
         };
         let resource = format!("mcp://tool/{name}");
         let session_id = params.payment.map(|(payment, _)| payment.session_id);
-        match self.sell(ware, params).await {
-            Ok(ended) => self.deliver(ended),
-            Err(refused) => self.refuse_sale(
-                refused,
-                Asked { terms: &ware.terms, resource: &resource, session_id },
-            ),
+        let private = self.caller.private;
+        let asked = Asked { terms: &ware.terms, resource: &resource, session_id, private };
+        let in_meta = params.meta.exact_payment.take().map(|payment| Ok((payment, Channel::Meta)));
+        let exact = in_meta.or_else(|| payment_in(headers).transpose());
+        match exact.filter(|_| session_id.is_none()) {
+            Some(Ok(payment)) => self.call_exact(ware, asked, params, payment).await,
+            Some(Err(refused)) => self.refuse(refused),
+            None => match self.sell(ware, params).await {
+                Ok(ended) => self.deliver(ended),
+                Err(refused) => self.refuse_sale(refused, asked),
+            },
         }
     }
 
@@ -77,7 +86,7 @@ impl Exchange<'_> {
         reply::with_receipt(answer, &receipt)
     }
 
-    fn refuse_sale(self, refused: Refused, asked: Asked<'_>) -> Response {
+    pub(super) fn refuse_sale(self, refused: Refused, asked: Asked<'_>) -> Response {
         let app = self.app;
         if !app.asks_for_payment(&refused) {
             return self.refuse(refused);
@@ -95,7 +104,11 @@ impl Exchange<'_> {
             x402_version: 2,
             error: Some(format!("{}; a call costs {prices}", app.vouch_for(refused))),
             resource: Some(Resource { url: asked.resource.to_owned(), description }),
-            accepts: offers.iter().map(|o| o.requirements(app.max_timeout_seconds())).collect(),
+            accepts: offers
+                .iter()
+                .map(|o| o.requirements(app.max_timeout_seconds()))
+                .chain(app.exact_offers(asked))
+                .collect(),
         });
         let content = json!([{"type": "text", "text": required.to_string()}]);
         let mut result = json!({"isError": true, "content": content});

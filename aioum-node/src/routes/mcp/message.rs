@@ -4,7 +4,7 @@ use std::str;
 
 use aioum_core::{
     B256, Payment,
-    wire::{Reason, Refused, ToolCall},
+    wire::{Reason, Refused, ToolCall, x402::AnyPayload},
 };
 use axum::body::Bytes;
 use serde::{Deserialize, de::IgnoredAny};
@@ -44,6 +44,8 @@ pub(super) struct Meta {
     /// For clients that can add to `_meta` but not to `params`.
     #[serde(rename = "aioum/payment")]
     payment: Option<Payment>,
+    #[serde(rename = "x402/payment")]
+    pub exact_payment: Option<AnyPayload>,
 }
 
 #[derive(Deserialize)]

@@ -2,6 +2,7 @@
 
 mod call;
 mod dialect;
+mod exact;
 mod message;
 
 use std::sync::Arc;
@@ -56,7 +57,7 @@ pub(super) async fn serve(State(app): Shared, caller: Caller, request: Request) 
         Err(violation) => return violation.answer(id),
     };
     match method.as_str() {
-        "tools/call" => exchange.call(params).await,
+        "tools/call" => exchange.call(params, &head.headers).await,
         _ if is_notification => StatusCode::ACCEPTED.into_response(),
         method => match exchange.describe(method, &params) {
             Some(result) => exchange.result(result.to_string().into()),

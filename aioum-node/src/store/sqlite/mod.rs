@@ -18,7 +18,7 @@ use aioum_core::{Address, Bytes, LocalSigner, SessionId, Timestamp, request_hash
 
 use self::responses::Responses;
 use super::{Earnings, Resume, Selection, Store, Stored, Write};
-use crate::{Error, Limits, lock};
+use crate::{Error, Limits, exact::Sales, lock};
 
 const FORMAT: Format =
     Format { name: "node ledger", id: *b"AInl", version: 1, schema: include_str!("schema.sql") };
@@ -72,7 +72,8 @@ impl Sqlite {
             let path = folder.join(name);
             let mut connection = store::open(&path, &FORMAT)?;
             let totals = connection.transaction().and_then(|snapshot| rows::earnings(&snapshot));
-            totals.map_err(|error| StoreError::new(&path, error))
+            let mut totals = totals.map_err(|error| StoreError::new(&path, error))?;
+            Sales::add_earnings(&path, chain.deployments().usdc, &mut totals).map(|()| totals)
         };
         match ledgers.map(read).collect::<Result<Vec<_>, _>>()? {
             all if all.is_empty() => Err(Error::NoLedger(folder.to_owned())),

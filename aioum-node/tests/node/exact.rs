@@ -1,0 +1,364 @@
+//! Payments by x402's `exact` scheme, through a real facilitator behind a proxy that can fail.
+
+use std::{io, sync::Arc, time::Duration};
+
+use aioum_chain::{Call, contracts::Token, keys, now, random};
+use aioum_core::{
+    Asset, LocalSigner, Signer, U256, Units,
+    exact::{ExactOffer, SignedTransfer, Transfer},
+    wire::{
+        Reason, header,
+        x402::{PaymentRequired, SettleResponse},
+    },
+};
+use aioum_devnet::testing::{Fault, FaultProxy, USDC, key, until};
+use aioum_node::{HttpApi, Limits, Node, NodeBuilder};
+use aioum_relay::{Facilitator, FacilitatorConfig};
+use aioum_serve::loopback;
+use axum::http::StatusCode;
+use futures_util::future::join_all;
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+
+use crate::{
+    buyer::{Got, get, request, tool_call},
+    scene::{Scene, act, priced, scene},
+    upstream::Backend,
+};
+
+/// The buyer's account, which pays nothing else.
+const BUYER: usize = 12;
+
+struct Shop {
+    scene: Scene,
+    backend: Backend,
+    proxy: FaultProxy,
+    _facilitator: Facilitator,
+}
+
+impl Shop {
+    async fn new(scene: Scene) -> Self {
+        let (chain, gas_key) = (scene.net.chain().clone(), Arc::new(key(keys::FACILITATOR)));
+        let config = FacilitatorConfig::new(chain, gas_key, scene.net.home().join("facilitator"));
+        let facilitator = Facilitator::start(FacilitatorConfig { listen: loopback(0), ..config });
+        let facilitator = facilitator.await.unwrap();
+        let proxy = FaultProxy::start(facilitator.address()).await;
+        Self { scene, backend: Backend::start().await, proxy, _facilitator: facilitator }
+    }
+
+    async fn builder(&self) -> NodeBuilder {
+        let api = priced("api:test").api("/api", HttpApi::new(self.backend.upstream("/")));
+        self.scene.builder().await.service(api).facilitator(Some(self.proxy.url().parse().unwrap()))
+    }
+
+    async fn start(&self) -> Node {
+        self.builder().await.start().await.unwrap()
+    }
+
+    /// What the buyer has paid, in whole USDC.
+    async fn paid(&self) -> Units {
+        let usdc = self.scene.net.deployments().usdc;
+        1_000_000 - self.scene.net.balance(usdc, key(BUYER).address()).await / USDC
+    }
+}
+
+#[derive(Clone)]
+struct Payment {
+    offer: ExactOffer,
+    transfer: Transfer,
+    signer: LocalSigner,
+}
+
+impl Payment {
+    /// For the offer in the node's own 402, and valid for longer than any test takes.
+    async fn new(node: &Node) -> Self {
+        let offer = exact_offer(&get(node, "/api").await).expect("an exact offer");
+        Self {
+            transfer: offer.transfer(key(BUYER).address(), now() + 3600, random().into()),
+            offer,
+            signer: key(BUYER),
+        }
+    }
+
+    fn with(&self, change: impl FnOnce(&mut Self)) -> Self {
+        let mut changed = self.clone();
+        change(&mut changed);
+        changed
+    }
+
+    fn signed(&self) -> SignedTransfer {
+        let signature = self.signer.sign(&self.offer.request(&self.transfer, Asset::Usdc)).unwrap();
+        SignedTransfer { signature, authorization: self.transfer }
+    }
+
+    fn json(&self) -> Value {
+        json!({"x402Version": 2, "accepted": self.offer.requirements(), "payload": self.signed()})
+    }
+
+    fn request(&self, node: &Node, method: Method, target: &str) -> RequestBuilder {
+        request(node, method, target)
+            .header(header::PAYMENT_SIGNATURE, header::encode(&self.json()))
+    }
+
+    async fn act(&self, node: &Node, what: &str) -> Got {
+        let call = tool_call(u32::from_le_bytes(random()), "act", &act(what), ());
+        Got::of(self.request(node, Method::POST, "/mcp").json(&call)).await
+    }
+
+    async fn get(&self, node: &Node) -> Got {
+        Got::of(self.request(node, Method::GET, "/api/x")).await
+    }
+}
+
+fn exact_offer(got: &Got) -> Option<ExactOffer> {
+    let required = got.header(header::PAYMENT_REQUIRED).unwrap().as_bytes();
+    let required: PaymentRequired = header::decode(required).unwrap();
+    required.accepts.iter().find_map(|entry| ExactOffer::from_requirements(entry).ok())
+}
+
+fn settlement(got: &Got) -> Option<SettleResponse> {
+    Some(header::decode(got.header(header::PAYMENT_RESPONSE)?.as_bytes()).unwrap())
+}
+
+#[tokio::test]
+async fn one_payment_runs_one_call_however_it_is_repeated() {
+    let shop = Shop::new(scene!()).await;
+    let node = shop.start().await;
+    let payment = Payment::new(&node).await;
+    let hung_up = async {
+        tokio::select! {
+            _ = payment.act(&node, "wait") => unreachable!("the gate is shut"),
+            () = until("the tool runs", async || shop.scene.runs() == 1) => {}
+        }
+    };
+    hung_up.await;
+    let open_gate = async { shop.scene.gate.add_permits(9) };
+    let (answers, ()) =
+        tokio::join!(join_all([(); 5].map(|()| payment.act(&node, "wait"))), open_gate);
+    let first = settlement(&answers[0]).unwrap();
+    assert!(first.success && first.payer == Some(key(BUYER).address().to_string()));
+
+    node.kill().await;
+    let node = shop.start().await;
+    for got in answers.iter().chain([&payment.act(&node, "wait").await]) {
+        assert_eq!((got.said(), settlement(got)), ("run 1".to_owned(), Some(first.clone())));
+    }
+    payment.act(&node, "other").await.assert_refused(402, Reason::BadPayment);
+    payment
+        .with(|p| p.signer = key(5))
+        .act(&node, "wait")
+        .await
+        .assert_refused(402, Reason::BadPayment);
+    assert_eq!((shop.scene.runs(), shop.paid().await), (1, 1));
+    let earned =
+        aioum_node::earnings(shop.scene.net.chain(), &shop.scene.state_dir()).await.unwrap();
+    let earned: Vec<_> = earned.iter().map(|e| (e.service_id, e.calls, e.net)).collect();
+    assert_eq!(earned, [(node.service_ids()[0], 1, USDC)]);
+}
+
+#[tokio::test]
+async fn a_call_that_fails_or_is_cut_by_a_crash_is_free_and_does_not_run_again() {
+    let shop = Shop::new(scene!()).await;
+    let node = shop.start().await;
+    for what in ["fail", "isError", "panic"] {
+        let payment = Payment::new(&node).await;
+        for got in [payment.act(&node, what).await, payment.act(&node, what).await] {
+            assert_eq!((&got.json()["result"]["isError"], settlement(&got)), (&json!(true), None));
+        }
+    }
+    let payment = Payment::new(&node).await;
+    tokio::select! {
+        _ = payment.act(&node, "wait") => unreachable!("the gate is shut"),
+        () = until("the tool runs", async || shop.scene.runs() == 4) => {}
+    }
+    node.kill().await;
+    payment.act(&shop.start().await, "wait").await.assert_refused(410, Reason::Gone);
+    assert_eq!((shop.scene.runs(), shop.paid().await), (4, 0));
+}
+
+#[tokio::test]
+async fn a_bad_payment_runs_nothing_and_is_told_why() {
+    let shop = Shop::new(scene!()).await;
+    let node = shop.start().await;
+    let payment = Payment::new(&node).await;
+    let spent = Payment::new(&node).await;
+    shop.scene
+        .net
+        .send(keys::DEPLOYER, Call::signed_transfer(spent.offer.asset, &spent.signed()))
+        .await;
+    let broke = |payment: &mut Payment| {
+        payment.signer = keys::generate();
+        payment.transfer.from = payment.signer.address();
+    };
+    for (payment, words) in [
+        (payment.with(|p| p.signer = key(5)), "payload_signature"),
+        (payment.with(|p| p.transfer.to = key(5).address()), "recipient_mismatch"),
+        (payment.with(|p| (p.offer.price, p.transfer.value) = (1, 1)), "value_mismatch"),
+        (payment.with(|p| p.offer.chain_id = 8453), "invalid_network"),
+        (payment.with(|p| p.transfer.valid_before = U256::from(now() + 60)), "has to last until"),
+        (payment.with(|p| p.transfer.valid_before = U256::MAX), "seconds at most"),
+        (payment.with(broke), "insufficient_funds"),
+        (spent, "nonce_already_used"),
+    ] {
+        let got = payment.act(&node, "ok").await;
+        got.assert_refused(402, Reason::BadPayment);
+        assert!(got.text().contains(words) && exact_offer(&got).is_some(), "{}", got.text());
+    }
+    let garbled = request(&node, Method::GET, "/api").header(header::PAYMENT_SIGNATURE, "e30=");
+    Got::of(garbled).await.assert_refused(400, Reason::InvalidParams);
+    let exposed = |request: RequestBuilder| Got::of(request.header("x-forwarded-for", "192.0.2.1"));
+    assert_eq!(exact_offer(&exposed(request(&node, Method::GET, "/api")).await), None);
+    exposed(payment.request(&node, Method::GET, "/api"))
+        .await
+        .assert_refused(403, Reason::Forbidden);
+
+    node.kill().await;
+    let node = shop.builder().await.facilitator(None).start().await.unwrap();
+    let got = payment.get(&node).await;
+    assert_eq!((got.status, exact_offer(&got)), (402, None));
+    assert_eq!((shop.scene.runs(), shop.backend.count()), (0, 0));
+}
+
+#[tokio::test]
+async fn a_failing_facilitator_is_5xx_and_nothing_runs() {
+    let shop = Shop::new(scene!()).await;
+    shop.proxy.set_rule(|_| Fault::Cut);
+    let node = shop.start().await;
+    let payment = Payment::new(&node).await;
+    let verdict = |status, reason| {
+        Fault::Reply(status, json!({"isValid": false, "invalidReason": reason}).to_string())
+    };
+    let valid = json!({"isValid": true}).to_string();
+    for fault in [
+        Fault::Cut,
+        Fault::Reply(307, valid.clone()),
+        Fault::Reply(500, valid),
+        Fault::Reply(200, "{}".into()),
+        verdict(200, "unexpected_verify_error"),
+        verdict(400, "invalid_network"),
+    ] {
+        shop.proxy.set_rule(move |_| fault.clone());
+        payment.act(&node, "ok").await.assert_refused(500, Reason::Internal);
+        for (method, target) in [(Method::HEAD, "/api/x"), (Method::GET, "/api//x%2Fy/")] {
+            assert_eq!(Got::of(payment.request(&node, method, target)).await.status, 500);
+        }
+    }
+    assert_eq!((shop.scene.runs(), shop.backend.count()), (0, 0));
+    shop.proxy.heal();
+    assert_eq!(payment.act(&node, "ok").await.said(), "run 1");
+}
+
+#[tokio::test]
+async fn the_output_is_withheld_until_the_money_has_moved_and_no_longer() {
+    let shop = Shop::new(scene!()).await;
+    let node = shop.start().await;
+    let on_settle = |fault: Fault| {
+        shop.proxy.set_rule(
+            move |asked| if asked.contains("/settle") { fault.clone() } else { Fault::None },
+        );
+    };
+    on_settle(Fault::DropReply);
+    assert_eq!(Payment::new(&node).await.act(&node, "ok").await.said(), "run 1");
+
+    on_settle(Fault::Cut);
+    let payment = Payment::new(&node).await;
+    let got = payment.act(&node, "ok").await;
+    got.assert_refused(500, Reason::Internal);
+    assert!(got.text().contains("the same payment") && !got.text().contains("run 2"));
+    assert_eq!(shop.paid().await, 1);
+    node.kill().await;
+    shop.proxy.heal();
+    let node = shop.start().await;
+    assert_eq!(payment.act(&node, "ok").await.said(), "run 2");
+
+    // While the tool runs, somebody else sends the transfer, or the buyer spends its nonce.
+    for (runs, to, served) in [(3, node.operator(), true), (4, key(BUYER).address(), false)] {
+        let payment = Payment::new(&node).await;
+        let meanwhile = async {
+            until("the tool runs", async || shop.scene.runs() == runs).await;
+            let rival = payment.with(|p| p.transfer.to = to).signed();
+            shop.scene
+                .net
+                .send(keys::DEPLOYER, Call::signed_transfer(payment.offer.asset, &rival))
+                .await;
+            shop.scene.gate.add_permits(1);
+        };
+        let (got, ()) = tokio::join!(payment.act(&node, "wait"), meanwhile);
+        assert_eq!(
+            (got.status, settlement(&got).unwrap().success),
+            (if served { 200 } else { 402 }, served)
+        );
+        assert_eq!(got.text().contains(&format!("run {runs}")), served);
+    }
+    assert_eq!((shop.scene.runs(), shop.paid().await), (4, 3));
+}
+
+#[tokio::test]
+async fn one_balance_does_not_start_more_calls_than_it_pays_for() {
+    let shop = Shop::new(scene!()).await;
+    let node = shop.start().await;
+    let (first, second) = (Payment::new(&node).await, Payment::new(&node).await);
+    let all_but_one =
+        Token::transferCall { to: key(5).address(), value: U256::from(999_999 * USDC) };
+    shop.scene.net.send(BUYER, Call::new(first.offer.asset, &all_but_one)).await;
+    let meanwhile = async {
+        until("the tool runs", async || shop.scene.runs() == 1).await;
+        let got = second.act(&node, "ok").await;
+        shop.scene.gate.add_permits(1);
+        got
+    };
+    let (first, second) = tokio::join!(first.act(&node, "wait"), meanwhile);
+    assert_eq!((first.said().as_str(), shop.scene.runs()), ("run 1", 1));
+    assert!(second.status == 402 && second.text().contains("insufficient_funds"));
+}
+
+#[tokio::test]
+async fn an_api_is_paid_for_an_answer_that_succeeds() {
+    let shop = Shop::new(scene!()).await;
+    let limits = Limits { max_stored_bytes: 100, ..Limits::default() };
+    let (node, backend) =
+        (shop.builder().await.limits(limits).start().await.unwrap(), &shop.backend);
+    backend.will_answer((StatusCode::CREATED, "a".repeat(60)));
+    let old = Payment::new(&node).await;
+    let v1 = json!({"x402Version": 1, "scheme": "exact", "network": "eip155:31337", "payload": old.signed()});
+    let got = Got::of(
+        request(&node, Method::GET, "/api/x").header(header::X_PAYMENT, header::encode(&v1)),
+    )
+    .await;
+    assert!(got.header(header::X_PAYMENT_RESPONSE).is_some());
+    let again = old.get(&node).await;
+    assert_eq!((again.status, &again.body, got.body.len()), (201, &got.body, 60));
+    assert!(!backend.seen.lock().unwrap()[0].0.headers.contains_key(header::X_PAYMENT));
+
+    backend.will_answer(StatusCode::INTERNAL_SERVER_ERROR);
+    assert_eq!(Payment::new(&node).await.get(&node).await.status, 500);
+    let feed = backend.will_stream("application/json");
+    let break_late = async {
+        feed.send(Ok("{".into())).unwrap();
+        until("the upstream is asked", async || backend.count() == 3).await;
+        // Past the node's wait for a whole answer. It has to be free whenever it breaks.
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        feed.send(Err(io::ErrorKind::Other.into())).unwrap();
+    };
+    let payment = Payment::new(&node).await;
+    assert_eq!(tokio::join!(payment.get(&node), break_late).0.status, 502);
+    assert_eq!(shop.paid().await, 1);
+
+    let feed = backend.will_stream("text/event-stream");
+    feed.send(Ok("data: 1\n\n".into())).unwrap();
+    let streamed = Payment::new(&node).await;
+    let mut events = streamed.request(&node, Method::GET, "/api/x").send().await.unwrap();
+    assert_eq!(
+        (&events.chunk().await.unwrap().unwrap()[..], shop.paid().await),
+        (&b"data: 1\n\n"[..], 2)
+    );
+    feed.send(Ok("data: 2\n\n".into())).unwrap();
+    drop(feed);
+    assert_eq!(events.text().await.unwrap(), "data: 2\n\n");
+
+    // A stream is not stored, and the first answer has made room for later ones.
+    for got in [streamed.get(&node).await, old.get(&node).await] {
+        assert_eq!((got.status, settlement(&got).unwrap().success), (410, true));
+    }
+    assert_eq!((backend.count(), shop.paid().await), (4, 2));
+}
