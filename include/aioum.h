@@ -99,6 +99,12 @@ typedef enum {
   AIOUM_CHAIN_FAILED = 30,
   // A fault in the library.
   AIOUM_INTERNAL = 31,
+  // The market has nobody, or too few, that the agent may pay. Not billed.
+  AIOUM_NO_ROUTE = 32,
+  // No result came from more than half of the operators.
+  AIOUM_NO_MAJORITY = 33,
+  // No indexer is known, or it gave no usable answer.
+  AIOUM_SEARCH_FAILED = 34,
 } aioum_status;
 
 // How a call ended.
@@ -124,6 +130,9 @@ typedef struct aioum_authorization aioum_authorization;
 // The contents of a deployments file.
 typedef struct aioum_deployments aioum_deployments;
 
+// What a search found.
+typedef struct aioum_listings aioum_listings;
+
 // A private key in this process. It is never printed.
 typedef struct aioum_signer aioum_signer;
 
@@ -137,6 +146,9 @@ typedef struct aioum_payer aioum_payer;
 // Pays for calls within a budget.
 typedef struct aioum_agent aioum_agent;
 
+// What a redundant call brought, with or without a majority.
+typedef struct aioum_poll aioum_poll;
+
 // A JSON body to POST. Whatever made it says where to.
 typedef struct aioum_request aioum_request;
 
@@ -145,6 +157,9 @@ typedef struct aioum_signing_reply aioum_signing_reply;
 
 // A node that has proved that it holds its operator's registered key.
 typedef struct aioum_node aioum_node;
+
+// Agent layer. The answer to an HTTP request. Releasing it before its end hangs up.
+typedef struct aioum_response aioum_response;
 
 // UTF-8 text that ends with a NUL. It is only read during the call that it is given to.
 typedef const char *aioum_str;
@@ -216,6 +231,8 @@ typedef struct {
   aioum_str deployments;
   aioum_str rpc_url;
   aioum_str facilitator_url;
+  // The indexer that answers searches.
+  aioum_str index_url;
 } aioum_agent_options;
 
 // Agent layer. Start from `{0}`.
@@ -249,6 +266,10 @@ typedef struct {
   aioum_amount price;
   // Empty if this was a single x402 payment.
   aioum_uint session_id;
+  // Who was paid.
+  aioum_buffer operator_address;
+  // On a session, the node's signed receipt, as JSON.
+  aioum_buffer receipt;
 } aioum_result;
 
 // An address as text: 0x and 40 hex digits, in any letter case.
@@ -292,6 +313,37 @@ typedef struct {
   aioum_str name;
   aioum_str version;
 } aioum_token_domain;
+
+// Agent layer. Start from `{0}`. Each part that is set narrows the search.
+typedef struct {
+  aioum_str words;
+  aioum_str category;
+  aioum_str tool;
+  aioum_str operator_address;
+  // Up to 100. The default is 20.
+  uint32_t limit;
+} aioum_query;
+
+// Agent layer. A listing that the agent may pay. Its buffers are released with it.
+typedef struct {
+  // What to give `aioum_agent_call`. It pays this operator alone, and no more than this price.
+  aioum_buffer target;
+  // An HTTP API or a model has none.
+  aioum_buffer tool;
+  // All of the listing, as a JSON object. Its text is a stranger's.
+  aioum_buffer json;
+} aioum_listing;
+
+// Agent layer. The same call for each of several operators. Start from `{0}`.
+typedef struct {
+  // Required: one category, or listings with commas between them.
+  aioum_str targets;
+  // Required.
+  aioum_str tool;
+  // Required: a JSON object.
+  aioum_str arguments;
+  double timeout_seconds;
+} aioum_order;
 
 // A listing's price in one asset, as a node states it. `aioum_offer_check` holds it against the
 // chain.
@@ -348,8 +400,8 @@ extern "C" {
 // Agent layer. Connects to the network. It keeps no pointer from `options` but a wallet's context.
 aioum_status aioum_agent_new(const aioum_agent_options *options, aioum_agent **out);
 
-// Agent layer. Pays the node at `target` for one call. `arguments` is a JSON object, and `options`
-// may be NULL.
+// Agent layer. Pays for one call. `target` is a node's URL, a listing's target or a category.
+// `arguments` is a JSON object, and `options` may be NULL.
 aioum_status aioum_agent_call(const aioum_agent *agent,
                               aioum_str target,
                               aioum_str tool,
@@ -450,6 +502,82 @@ aioum_status aioum_authorization_signed(const aioum_authorization *authorization
                                         aioum_request **out);
 
 void aioum_authorization_free(aioum_authorization *authorization);
+
+// Agent layer. Sends an HTTP request, and pays if the server asks for it. It returns once the
+// headers have come, whatever the status. Redirects are not followed.
+//
+// `headers` is lines of "Name: value". It and `options` may be NULL.
+aioum_status aioum_agent_request(const aioum_agent *agent,
+                                 aioum_str method,
+                                 aioum_str url,
+                                 aioum_str headers,
+                                 aioum_slice body,
+                                 const aioum_call_options *options,
+                                 aioum_response **out);
+
+// Agent layer. The HTTP status.
+aioum_status aioum_response_status(const aioum_response *response, uint16_t *out);
+
+// Agent layer. The headers, as lines of "name: value".
+aioum_status aioum_response_headers(const aioum_response *response, aioum_buffer *out);
+
+// Agent layer. What the request cost.
+aioum_status aioum_response_price(const aioum_response *response, aioum_amount *out);
+
+// Agent layer. Waits for the next part of the body. At the end `out->data` is NULL.
+aioum_status aioum_response_read(const aioum_response *response, aioum_buffer *out);
+
+// Agent layer.
+void aioum_response_free(aioum_response *response);
+
+// Agent layer. Searches the market, which is free.
+aioum_status aioum_agent_search(const aioum_agent *agent,
+                                const aioum_query *query,
+                                aioum_listings **out);
+
+// Agent layer. The listing at `index`, where the best is at 0. Past the last, `*out` is NULL.
+aioum_status aioum_listings_get(const aioum_listings *listings, size_t index, aioum_listing **out);
+
+// Agent layer.
+void aioum_listing_free(aioum_listing *listing);
+
+// Agent layer.
+void aioum_listings_free(aioum_listings *listings);
+
+// Agent layer. Pays each listing, or two operators of a category, and gives the result that `judge`
+// scores highest. If `judge` is NULL it gives the quickest. `judge` runs on this thread, and its
+// result is valid until it returns.
+aioum_status aioum_agent_call_best(const aioum_agent *agent,
+                                   const aioum_order *order,
+                                   double (*judge)(void *context, const aioum_result *result),
+                                   void *context,
+                                   aioum_result **out);
+
+// Agent layer. Pays each listing, or `operators` of a category (0 means three), for the same call.
+// It succeeds once the calls are made: `aioum_poll_result` says whether most of them agree.
+aioum_status aioum_agent_call_redundant(const aioum_agent *agent,
+                                        const aioum_order *order,
+                                        uint32_t operators,
+                                        aioum_poll **out);
+
+// Agent layer. The result that most operators gave, or AIOUM_NO_MAJORITY.
+aioum_status aioum_poll_result(const aioum_poll *poll, aioum_result **out);
+
+// Agent layer. The hash of that result, or AIOUM_NO_MAJORITY.
+aioum_status aioum_poll_hash(const aioum_poll *poll, aioum_bytes32 *out);
+
+// Agent layer. One of the majority's results. Past the last, `*out` is NULL.
+aioum_status aioum_poll_agreeing(const aioum_poll *poll, size_t index, aioum_result **out);
+
+// Agent layer. One of the other results, which without a majority are all of them. Past the last,
+// `*out` is NULL.
+aioum_status aioum_poll_dissenting(const aioum_poll *poll, size_t index, aioum_result **out);
+
+// Agent layer. A JSON array of the operators that gave no result, each with its error.
+aioum_status aioum_poll_failures(const aioum_poll *poll, aioum_buffer *out);
+
+// Agent layer.
+void aioum_poll_free(aioum_poll *poll);
 
 // A call without payment. A node answers it with its offers. `arguments` is a JSON object.
 aioum_status aioum_request_unpaid(aioum_str tool, aioum_str arguments, aioum_request **out);

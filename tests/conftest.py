@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from devnet import ROOT, Devnet, running_devnet
+from market import Market, running_market
 
 
 @pytest.fixture(scope="session")
@@ -16,4 +17,11 @@ def aioum_bin() -> Path:
 def devnet(aioum_bin: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Devnet]:
     """Shared by all tests: pay from `new_account`, and leave its clock and services alone."""
     with running_devnet(aioum_bin, tmp_path_factory.mktemp("home")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def market(aioum_bin: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Market]:
+    """Another devnet, on which several nodes compete."""
+    with running_market(aioum_bin, tmp_path_factory.mktemp("market")) as running:
         yield running

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use aioum_chain::{EvidenceUri, Network};
-use aioum_core::{Address, Amount, SessionId, parse_amount};
+use aioum_core::{Address, Amount, Domain, SessionId, parse_amount};
 use bytes::Bytes;
 use serde::Serialize;
 use tokio::sync::OnceCell;
@@ -12,6 +12,8 @@ use tokio_util::sync::DropGuard;
 use crate::{
     AgentOptions, CallOptions, CallResult, Error, Response, SessionReport,
     buying::{Bought, Buyer, Order},
+    evidence::Asked,
+    market::{Aim, Market, NOWHERE},
     request::Request,
 };
 
@@ -25,6 +27,7 @@ pub struct Agent(Arc<Shared>);
 
 struct Shared {
     buyer: Arc<Buyer>,
+    market: Market,
     closed: OnceCell<Closed>,
     _stop: DropGuard,
 }
@@ -46,10 +49,14 @@ impl Agent {
         let buyer = Buyer::open(options).await?;
         let _stop = buyer.keeper.tasks.stop.clone().drop_guard();
         buyer.start().await?;
-        Ok(Self(Arc::new(Shared { buyer, closed: OnceCell::new(), _stop })))
+        let market = Market::new(buyer.clone());
+        Ok(Self(Arc::new(Shared { buyer, market, closed: OnceCell::new(), _stop })))
     }
 
-    /// Calls `tool` at the node whose URL is `target`. `arguments` serialise as a JSON object.
+    /// Calls `tool`. `arguments` serialise as a JSON object.
+    ///
+    /// `target` is a node's URL, a [listing's](crate::Listing::target), or a category such as
+    /// `mcp:demo-tools`, for which a node is chosen. `mcp:demo-tools@0x…` pins its operator.
     pub async fn call(
         &self,
         target: &str,
@@ -68,14 +75,20 @@ impl Agent {
         arguments: &str,
         options: &CallOptions,
     ) -> Result<CallResult, Error> {
-        match self.0.buyer.buy(Order::tool(target, tool, arguments)?, options).await? {
-            Bought::Answer(answer) => answer.into_result(),
+        let aim = Aim::parse(target)?;
+        let order = Order::tool(if aim.is_some() { NOWHERE } else { target }, tool, arguments)?;
+        match self.buy(aim, order, options).await? {
+            Bought::Answer(answer) => {
+                answer.into_result(Asked::tool(self.domain(), tool, arguments))
+            }
             Bought::Response(_) => unreachable!("only an HTTP request is answered by a stream"),
         }
     }
 
     /// Makes an HTTP request, and pays if the server asks for it: by a session where one is
     /// offered, or else by x402. Any other response is given as it came, whatever its status.
+    ///
+    /// A listing's target or a category may stand for the URL's origin: `api:weather/today`.
     pub async fn request(
         &self,
         method: &str,
@@ -95,13 +108,39 @@ impl Agent {
         body: impl Into<Bytes>,
         options: &CallOptions,
     ) -> Result<Response, Error> {
-        let order = Order::http(Request::new(method, url, headers, body.into())?);
-        let mut response = match self.0.buyer.buy(order, options).await? {
+        let (aim, url) = match Aim::parse_with_path(url)? {
+            Some((aim, path)) => (Some(aim), &*format!("{NOWHERE}{path}")),
+            None => (None, url),
+        };
+        let request = Request::new(method, url, headers, body.into())?;
+        let (asked, order) = (request.asked(self.domain()), Order::http(request));
+        let mut response = match self.buy(aim, order, options).await? {
             Bought::Answer(answer) => Response::from_answer(answer)?,
             Bought::Response(response) => *response,
         };
-        response.agent = Some(self.clone());
+        (response.agent, response.asked) = (Some(self.clone()), Some(asked));
         Ok(response)
+    }
+
+    fn domain(&self) -> Domain {
+        *self.0.buyer.keeper.chain.domain()
+    }
+
+    async fn buy(
+        &self,
+        aim: Option<Aim>,
+        order: Order<'_>,
+        options: &CallOptions,
+    ) -> Result<Bought, Error> {
+        let (key, deadline) = (options.idempotency_key.as_deref(), self.0.buyer.deadline(options)?);
+        match aim {
+            Some(aim) => Box::pin(self.0.market.buy(&aim, &order, key, deadline)).await,
+            None => self.0.buyer.buy(order, key, deadline).await,
+        }
+    }
+
+    pub(crate) fn market(&self) -> &Market {
+        &self.0.market
     }
 
     pub(crate) fn max_response_bytes(&self) -> usize {
@@ -136,15 +175,15 @@ impl Agent {
 
     /// Waits for the calls under way, settles, takes the refunds and rates the operators.
     ///
-    /// It reports on each session that was unfinished. One whose node does not settle stays
+    /// It reports on its unfinished sessions. One whose node does not settle stays
     /// [`Closing`](crate::SessionState::Closing), and a later agent reclaims it when it is due.
     /// No call is accepted afterwards. After an error, closing again tries again.
     pub async fn close(&self) -> Result<Vec<SessionReport>, Error> {
         let buyer = &self.0.buyer;
         buyer.closed.cancel();
         let close = || async {
-            let closed =
-                Closed { reports: buyer.keeper.close_all().await?, spent: self.spent().await? };
+            let reports = buyer.keeper.close_all(|session| !session.orphan).await?;
+            let closed = Closed { reports, spent: self.spent().await? };
             buyer.keeper.resign();
             Ok::<_, Error>(closed)
         };

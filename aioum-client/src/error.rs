@@ -1,12 +1,15 @@
 //! Why a call gave no result.
 
-use aioum_chain::{NetworkError, store::StoreError};
+use aioum_chain::{NetworkError, SearchError, store::StoreError};
 use aioum_core::{Address, Amount, SessionId, SignerError};
+
+use crate::{CallResult, Failure};
 
 /// Why an [`Agent`](crate::Agent) did not do what it was asked.
 ///
 /// A call that fails costs nothing, unless its error is [`OutcomeUnknown`](Self::OutcomeUnknown),
-/// [`ResultLost`](Self::ResultLost) or [`ResponseTooLarge`](Self::ResponseTooLarge).
+/// [`ResultLost`](Self::ResultLost) or [`ResponseTooLarge`](Self::ResponseTooLarge), or
+/// it went to several operators and found [`NoMajority`](Self::NoMajority).
 #[derive(Clone, Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each message says what its variant means")]
 pub enum Error {
@@ -56,6 +59,15 @@ pub enum Error {
     /// A deposit could not be made, or could not be brought back. It stays on record.
     #[error("the deposit was not moved: {reason}")]
     DepositFailed { reason: String },
+    /// The market has nobody, or too few, that this agent may pay.
+    #[error("{reason}")]
+    NoRoute { reason: String },
+    /// Each of the `results` is paid for, and has its receipt.
+    #[error(
+        "no result came from more than half of the {asked} operators, of which {} gave one{}",
+        .results.len(), Failure::first_of(.failures)
+    )]
+    NoMajority { asked: usize, results: Vec<CallResult>, failures: Vec<Failure> },
     #[error("the agent is closed")]
     Closed,
 
@@ -65,6 +77,8 @@ pub enum Error {
     Store(#[from] StoreError),
     #[error(transparent)]
     Network(#[from] NetworkError),
+    #[error(transparent)]
+    Search(#[from] SearchError),
     #[error(transparent)]
     Chain(aioum_chain::Error),
 }
@@ -78,6 +92,17 @@ impl Error {
 
     pub(crate) fn bad_offer(reason: impl ToString) -> Self {
         Self::BadOffer { reason: reason.to_string() }
+    }
+
+    pub(crate) fn no_route(reason: impl ToString) -> Self {
+        Self::NoRoute { reason: reason.to_string() }
+    }
+
+    pub(crate) fn may_be_billed(&self) -> bool {
+        matches!(
+            self,
+            Self::OutcomeUnknown { .. } | Self::ResultLost { .. } | Self::ResponseTooLarge { .. }
+        )
     }
 
     pub(crate) fn not_served(reason: impl ToString) -> Self {

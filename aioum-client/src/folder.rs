@@ -37,7 +37,8 @@ impl StateFolder {
             }
             None => aioum_chain::home().map_err(Error::invalid)?.join(HOME_FOLDER),
         };
-        let keeper = Keeper::open(network, &folder, signer, DEFAULT_MAX_RESPONSE_BYTES).await?;
+        let keeper =
+            Keeper::open(network, &folder, signer, DEFAULT_MAX_RESPONSE_BYTES, None).await?;
         Ok(Self { _stop: keeper.tasks.stop.clone().drop_guard(), keeper })
     }
 
@@ -63,7 +64,7 @@ impl StateFolder {
     /// reports on each.
     pub async fn recover(&self) -> Result<Vec<SessionReport>, Error> {
         self.keeper.inherit(|_| false).await?;
-        self.keeper.close_all().await
+        self.keeper.close_all(|_| true).await
     }
 
     /// What operators took beyond what they delivered.

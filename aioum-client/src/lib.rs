@@ -18,8 +18,10 @@
 mod agent;
 mod buying;
 mod error;
+mod evidence;
 mod folder;
 mod keeping;
+mod market;
 mod mcp;
 mod options;
 mod report;
@@ -32,13 +34,17 @@ mod tasks;
 mod transport;
 
 pub use aioum_chain::{EvidenceUri, Network, NetworkOptions};
-pub use aioum_core::{Address, Amount, Asset, LocalSigner, SessionId, SignedReceipt, Signer};
+pub use aioum_core::{
+    Address, Amount, Asset, LocalSigner, SessionId, SignedReceipt, Signer, market::Query,
+};
 pub use bytes::Bytes;
 
 pub use crate::{
     agent::Agent,
     error::Error,
+    evidence::write_private,
     folder::StateFolder,
+    market::{Agreement, Failure, Listing, Trial, is_market_target, result_hash},
     options::{
         AgentOptions, CallOptions, DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, DEFAULT_WINDOW,
     },

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use aioum_chain::Network;
+use aioum_chain::{Network, fetch::Fetcher};
 use aioum_core::{Address, Amount, Signer, Units};
 
 use crate::error::{Error, Result};
@@ -43,6 +43,8 @@ pub struct AgentOptions {
     pub allowed_operators: Option<Vec<Address>>,
     /// The longest result that is read into memory.
     pub max_response_bytes: usize,
+    /// How listings' nodes are reached. By default, off the devnet, at public addresses only.
+    pub fetcher: Option<Fetcher>,
 }
 
 /// What may differ from call to call.
@@ -69,6 +71,7 @@ impl AgentOptions {
             window: DEFAULT_WINDOW,
             allowed_operators: None,
             max_response_bytes: DEFAULT_MAX_RESPONSE_BYTES,
+            fetcher: None,
         }
     }
 

@@ -1,7 +1,7 @@
 //! An HTTP request that can be sent again, with a payment or without.
 
 use aioum_chain::Url;
-use aioum_core::{B256, wire::http};
+use aioum_core::{B256, Domain, wire::http};
 use bytes::Bytes;
 use reqwest::{
     Client, Method, RequestBuilder,
@@ -10,6 +10,7 @@ use reqwest::{
 
 use crate::{
     error::{Error, Result, excerpt},
+    evidence::Asked,
     target,
 };
 
@@ -42,9 +43,25 @@ impl Request {
         Ok(Self { method, url: target::parse_url(url)?, headers, body })
     }
 
+    /// The same request, to the origin of `node`.
+    pub fn at(&self, node: &Url) -> Self {
+        let mut url = node.clone();
+        url.set_path(self.url.path());
+        url.set_query(self.url.query());
+        Self { url, ..self.clone() }
+    }
+
     pub fn hash(&self) -> B256 {
+        http::request_hash(self.method.as_str(), &self.path_and_query(), &self.body)
+    }
+
+    pub fn asked(&self, domain: Domain) -> Box<Asked> {
+        Asked::http(domain, self.method.as_str(), self.path_and_query(), self.body.clone())
+    }
+
+    fn path_and_query(&self) -> String {
         let query = self.url.query().map(|query| format!("?{query}")).unwrap_or_default();
-        http::request_hash(self.method.as_str(), &(self.url.path().to_owned() + &query), &self.body)
+        self.url.path().to_owned() + &query
     }
 
     /// `payment` is in base64.

@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use aioum_core::{
     Address, Amount, B256, Outcome, SessionId, SignedReceipt,
-    wire::http::{End, Transcript},
+    wire::http::{self, End, Transcript},
 };
 use bytes::Bytes;
 use reqwest::header::HeaderMap;
@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use crate::{
     Agent,
     error::{Error, Result},
+    evidence::Asked,
     result::{Answer, Bill, Body},
     transport,
 };
@@ -36,6 +37,8 @@ pub struct Response {
     source: Source,
     /// A body that a session pays for is read by one of the agent's tasks.
     pub(crate) agent: Option<Agent>,
+    pub(crate) asked: Option<Box<Asked>>,
+    pub(crate) covered: Vec<u8>,
 }
 
 /// A response's status and headers.
@@ -43,6 +46,8 @@ pub struct Response {
 pub(crate) struct Head {
     pub status: u16,
     pub headers: Vec<(String, String)>,
+    /// What a receipt covers of them, which need not be UTF-8.
+    pub covered: Vec<u8>,
 }
 
 pub(crate) enum Source {
@@ -64,7 +69,7 @@ impl Response {
     pub(crate) fn new(head: Head, bill: Bill, source: Source) -> Self {
         let Bill { outcome, price, operator, session, receipt, transaction, .. } = bill;
         let price = if outcome == Outcome::Ok { price } else { price.asset.amount(0) };
-        let Head { status, headers } = head;
+        let Head { status, headers, covered } = head;
         Self {
             status,
             headers,
@@ -75,6 +80,8 @@ impl Response {
             receipt,
             source,
             agent: None,
+            asked: None,
+            covered,
         }
     }
 
@@ -86,7 +93,10 @@ impl Response {
                 let covered = [("content-type", head.content_type), ("location", head.location)];
                 let present = covered.into_iter().filter(|(_, value)| !value.is_empty());
                 let headers = present.map(|(name, value)| (name.into(), text(value))).collect();
-                (Head { status: head.status, headers }, body.slice_ref(part))
+                (
+                    Head { status: head.status, headers, covered: head.to_bytes() },
+                    body.slice_ref(part),
+                )
             }
             (None, _) => return Err(bill.failure(&Body::Gone)),
         };
@@ -118,13 +128,21 @@ impl Response {
             },
         };
         self.source = last.clone().map_or_else(Source::Failed, |()| Source::Ended);
+        self.agent = None;
         last.map(|()| None)
     }
 
     /// The rest of the body, if it is within the agent's `max_response_bytes`.
     pub async fn bytes(mut self) -> Result<Bytes, Error> {
+        self.read_to_end().await
+    }
+
+    /// The same, and the response is kept for its receipt or [evidence](Self::evidence).
+    pub async fn read_to_end(&mut self) -> Result<Bytes, Error> {
         let limit = self.agent.as_ref().map_or(usize::MAX, Agent::max_response_bytes);
-        self.read(limit).await
+        let body = self.read(limit).await;
+        self.agent = None;
+        body
     }
 
     pub(crate) async fn read(&mut self, limit: usize) -> Result<Bytes> {
@@ -158,7 +176,8 @@ impl fmt::Debug for Response {
 impl Head {
     pub fn new(status: u16, headers: &HeaderMap) -> Self {
         let pairs = headers.iter().map(|(name, value)| (name.to_string(), text(value.as_bytes())));
-        Self { status, headers: pairs.collect() }
+        let covered = http::Head::new(status, |name| Some(headers.get(name)?.as_bytes()));
+        Self { status, headers: pairs.collect(), covered: covered.to_bytes() }
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::{Error, Result, excerpt},
+    evidence::Asked,
     response::Head,
 };
 
@@ -25,6 +26,9 @@ pub struct CallResult {
     pub receipt: Option<SignedReceipt>,
     /// For a payment outside a session, the transaction that the seller names.
     pub transaction: Option<B256>,
+    pub(crate) asked: Option<Box<Asked>>,
+    /// What the receipt names, if `json` could not hold it.
+    pub(crate) not_utf8: Option<Vec<u8>>,
 }
 
 impl CallResult {
@@ -83,14 +87,24 @@ impl Bill {
 }
 
 impl Answer {
-    pub fn into_result(self) -> Result<CallResult> {
+    pub fn into_result(self, asked: Box<Asked>) -> Result<CallResult> {
         match (self.bill.outcome, self.body) {
             (Outcome::Ok, Body::Whole(body)) => {
                 let Bill { price, operator, session, receipt, transaction, .. } = *self.bill;
-                Ok(CallResult { json: text(body), price, operator, session, receipt, transaction })
+                let ((json, not_utf8), asked) = (text(body), Some(asked));
+                Ok(CallResult {
+                    json,
+                    price,
+                    operator,
+                    session,
+                    receipt,
+                    transaction,
+                    asked,
+                    not_utf8,
+                })
             }
             (Outcome::Failed, Body::Whole(body)) => {
-                let json = text(body);
+                let (json, _) = text(body);
                 Err(Error::ToolFailed { message: excerpt(&text_of(&json)), json })
             }
             (_, body) => Err(self.bill.failure(&body)),
@@ -98,10 +112,12 @@ impl Answer {
     }
 }
 
-/// Takes over the buffer where it can.
-fn text(bytes: bytes::Bytes) -> String {
-    String::from_utf8(bytes.into())
-        .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned())
+/// Takes over the buffer where it can, and gives back bytes that are not UTF-8.
+fn text(bytes: bytes::Bytes) -> (String, Option<Vec<u8>>) {
+    match String::from_utf8(bytes.into()) {
+        Ok(text) => (text, None),
+        Err(bad) => (String::from_utf8_lossy(bad.as_bytes()).into(), Some(bad.into_bytes())),
+    }
 }
 
 fn text_of(result: &str) -> String {

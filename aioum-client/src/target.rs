@@ -3,13 +3,28 @@
 use std::fmt;
 
 use aioum_chain::{Url, http};
+use aioum_core::{Address, ServiceId, Units, decimal};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
 /// The URL below which a node has its routes.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Target(Url);
+pub(crate) struct Target {
+    url: Url,
+    /// Set if the market led here, and so a stranger chose the URL.
+    seller: Option<Seller>,
+}
+
+/// The one sale that a node from the market may make.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Seller {
+    pub operator: Address,
+    pub service_id: ServiceId,
+    /// The most that a call may cost.
+    #[serde(with = "decimal")]
+    pub price: Units,
+}
 
 impl Target {
     /// Spaces, the case of the host, a trailing slash and a trailing `/mcp` make no difference.
@@ -20,7 +35,16 @@ impl Target {
         let base = if last.eq_ignore_ascii_case("mcp") { above } else { path };
         let base = base.trim_end_matches('/').to_owned();
         url.set_path(&base);
-        Ok(Self(url))
+        Ok(Self { url, seller: None })
+    }
+
+    /// An endpoint from the chain.
+    pub fn listed(endpoint: &str, seller: Seller) -> Result<Self> {
+        Ok(Self { seller: Some(seller), ..Self::parse(endpoint)? })
+    }
+
+    pub fn seller(&self) -> Option<Seller> {
+        self.seller
     }
 
     /// A node that sells HTTP has its own routes at the root.
@@ -28,23 +52,23 @@ impl Target {
         let mut origin = url.clone();
         origin.set_path("");
         origin.set_query(None);
-        Self(origin)
+        Self { url: origin, seller: None }
     }
 
     pub fn url(&self) -> &Url {
-        &self.0
+        &self.url
     }
 
     pub fn route(&self, name: &str) -> Url {
-        let mut url = self.0.clone();
-        url.set_path(&format!("{}/{name}", self.0.path().trim_end_matches('/')));
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}/{name}", self.url.path().trim_end_matches('/')));
         url
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(shown(&self.0).trim_end_matches('/'))
+        f.write_str(shown(&self.url).trim_end_matches('/'))
     }
 }
 

@@ -33,7 +33,6 @@ async fn main() -> Result<(), Box<dyn Error>> {
         println!("paid: {}", echo("suspend me").await?);
         echo("kill me").await?;
     } else {
-        println!("restarted: spent {}", agent.spent().await?);
         println!("paid: {}", echo("again").await?);
         if let Err(aioum_client::Error::BudgetExceeded { price, .. }) = echo("one too many").await {
             println!("refused: {price} with {} left", agent.remaining().await?);

@@ -85,6 +85,12 @@ pub enum AioumError {
     ChainFailed { message: String },
     /// A fault in the library.
     Internal { message: String },
+    /// The market has nobody, or too few, that the agent may pay. Not billed.
+    NoRoute { message: String },
+    /// No result came from more than half of the operators.
+    NoMajority { message: String },
+    /// No indexer is known, or it gave no usable answer.
+    SearchFailed { message: String },
 }
 
 impl AioumError {

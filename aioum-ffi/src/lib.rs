@@ -3,6 +3,8 @@
 //! `protocol` and `agent` hold the objects, which uniffi exports as they are. `c` wraps the same
 //! objects. A name that starts with `Raw` is plumbing, which each language wraps in its own idiom.
 //!
+//! Large values cross as strings or borrowed bytes, since uniffi copies a `Vec<u8>` byte by byte.
+//!
 //! A function whose arguments can be malformed returns a `Result` even if its body cannot fail,
 //! because that is how uniffi reports such an argument.
 

@@ -39,7 +39,7 @@ def build_wheel(
     try:
         (DATA / "scripts").mkdir(parents=True, exist_ok=True)
         shutil.copy(command, DATA / "scripts")
-        return maturin.build_wheel(wheel_directory, settings, metadata_directory)
+        return str(maturin.build_wheel(wheel_directory, settings, metadata_directory))
     finally:
         shutil.rmtree(DATA)
 

@@ -19,7 +19,9 @@ def test_the_package(with_swift: Command, devnet: Devnet, account: LocalAccount)
         ROOT / ".build/swift/tests",
     ]
     env = os.environ | {"AIOUM_NODE_URL": devnet.node_url}
-    output = run(*with_swift, "swift", "test", *package, "--skip", "MarketTests", env=env, timeout=900).stdout
+    output = run(
+        *with_swift, "swift", "test", *package, "--skip", "MarketTests", env=env, timeout=900
+    ).stdout
     assert re.search(r"Test run with [1-9]\d+ tests.* passed", output), output
     assert "skipped" not in output
     # Each deposit came back, those of the cancelled calls too.

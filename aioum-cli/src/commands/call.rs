@@ -11,7 +11,8 @@ use crate::{Context, Failure, Kind, Result, args::KeyArgs, signals};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The node's URL
+    /// A node's URL, listing:SERVICE, or a category such as mcp:demo-tools; CATEGORY@ADDRESS pins
+    /// its operator
     target: String,
     /// The tool's name
     tool: String,
@@ -20,6 +21,9 @@ pub struct Args {
     /// A repeat under the same key is given the first answer, and is not paid again
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
+    /// Write the request, the result and the node's receipt to this new file
+    #[arg(long, value_name = "FILE")]
+    save_evidence: Option<PathBuf>,
     #[command(flatten)]
     agent: AgentArgs,
 }
@@ -62,6 +66,9 @@ impl AgentArgs {
 
 pub async fn run(args: Args, cx: &Context) -> Result {
     let arguments = arguments(&args.arguments)?;
+    if let Some(file) = args.save_evidence.as_ref().filter(|file| file.exists()) {
+        return Err(Failure::usage(format!("{} exists already", file.display())));
+    }
     let mut options = args.agent.options(cx)?;
     // A deposit always covers one call, and this run makes no more.
     options.deposit = Some(options.budget.asset.amount(0));
@@ -84,10 +91,19 @@ pub async fn run(args: Args, cx: &Context) -> Result {
                 "receipt": result.receipt,
                 "transaction": result.transaction,
             });
-            cx.out.answer(&report, if text.is_empty() { &result.json } else { &text })
+            // The result is paid for, so it is printed even if it cannot be saved.
+            let saved = args.save_evidence.map_or(Ok(()), |file| result.save_evidence(file));
+            let printed =
+                cx.out.answer(&report, if text.is_empty() { &result.json } else { &text });
+            printed.and(saved.map_err(|error| Failure::new(Kind::Failed, error)))
         }
     };
-    // The result stands whatever becomes of the close, which a later run can finish.
+    close(&agent, cx).await;
+    printed
+}
+
+/// Results stand whatever becomes of the close, which a later run can finish.
+pub async fn close(agent: &Agent, cx: &Context) {
     let unfinished = match agent.close().await {
         Ok(reports) => reports.iter().any(|report| report.state == SessionState::Closing),
         Err(error) => {
@@ -98,7 +114,6 @@ pub async fn run(args: Args, cx: &Context) -> Result {
     if unfinished {
         cx.out.note("A deposit is still in escrow; `aioum sessions` shows when it comes back.");
     }
-    printed
 }
 
 /// An agent's error, with the exit code that says whether anything may have been paid.
@@ -113,6 +128,7 @@ pub fn failure(error: Error) -> Failure {
         | Error::OperatorNotAllowed { .. }
         | Error::OperatorRefused { .. }
         | Error::BadOffer { .. }
+        | Error::NoRoute { .. }
         | Error::UnknownTool { .. }
         | Error::Refused { .. } => Kind::Refused,
         _ => Kind::Failed,

@@ -6,6 +6,8 @@ mod demo;
 mod devnet;
 mod facilitator;
 mod index;
+mod mcp;
+mod node;
 mod roles;
 mod search;
 mod sessions;
@@ -22,8 +24,12 @@ pub enum Command {
     Search(search::Args),
     /// Pay for one call of a tool
     Call(call::Args),
+    /// Give an assistant search and paid calls within a budget, as an MCP server on stdio
+    Mcp(mcp::Args),
     /// Show where each deposit is, and bring back what dead agents left
     Sessions(sessions::Args),
+    /// Sell an MCP server, an HTTP API or a model
+    Node(Box<node::Args>),
     /// Pay the gas for deposits and x402 payments that others have signed
     Facilitator(facilitator::Args),
     /// Send smart accounts' operations to the ERC-4337 EntryPoint
@@ -34,6 +40,8 @@ pub enum Command {
     Stake(roles::stake::Args),
     /// List, price and delist services
     Service(roles::service::Args),
+    /// Check an evidence file
+    Evidence(roles::evidence::Args),
     /// Raise, answer and close disputes
     Dispute(roles::dispute::Args),
     /// Judge disputes
@@ -53,12 +61,15 @@ impl Command {
             Self::Demo(args) => demo::run(args, cx).await,
             Self::Search(args) => search::run(args, cx).await,
             Self::Call(args) => call::run(args, cx).await,
+            Self::Mcp(args) => mcp::run(args, cx).await,
             Self::Sessions(args) => sessions::run(args, cx).await,
+            Self::Node(args) => node::run(*args, cx).await,
             Self::Bundler(args) => bundler::run(args, cx).await,
             Self::Facilitator(args) => facilitator::run(args, cx).await,
             Self::Index(args) => index::run(args, cx).await,
             Self::Stake(args) => roles::stake::run(args, cx).await,
             Self::Service(args) => roles::service::run(args, cx).await,
+            Self::Evidence(args) => roles::evidence::run(args, cx).await,
             Self::Dispute(args) => roles::dispute::run(args, cx).await,
             Self::Juror(args) => roles::juror::run(args, cx).await,
             Self::Validation(args) => roles::validation::run(args, cx).await,
@@ -71,6 +82,7 @@ impl Command {
     pub fn is_service(&self) -> bool {
         match self {
             Self::Devnet(args) => args.is_service(),
+            Self::Node(args) => args.is_service(),
             other => matches!(other, Self::Facilitator(_) | Self::Bundler(_) | Self::Index(_)),
         }
     }

@@ -188,7 +188,7 @@ impl Delivery {
                 };
                 let Response { status, headers, price, operator, transaction, .. } = *response;
                 let outcome = if price.units > 0 { Outcome::Ok } else { Outcome::Failed };
-                let head = Some(Head { status, headers });
+                let head = Some(Head { status, headers, covered: Vec::new() });
                 Answer {
                     bill: Bill { operator, transaction, head, ..Bill::new(outcome, price) }.into(),
                     body,

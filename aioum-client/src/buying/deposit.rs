@@ -37,8 +37,8 @@ impl Buyer {
             let expires = chain.head().await?.timestamp.max(now()) + AUTHORIZED_SECONDS;
             let (domain, asset) = (*chain.domain(), self.budget.asset);
             let authorization = Authorization { domain, asset, deposit, pull, expires };
-            let (signature, delegates) = self.sign(authorization.request()).await?;
-            let relayed = authorization.signed(&signature);
+            let relayed = authorization.signed(&self.sign(authorization.request()).await?);
+            let delegates = chain.code(self.client).await?.starts_with(&DELEGATION_MARK);
             if !delegates || self.would_succeed(&relayed).await? {
                 self.check_open()?;
                 if opens {
@@ -73,25 +73,23 @@ impl Buyer {
         Ok(self.token_domain.get_or_try_init(read).await?.as_ref())
     }
 
-    /// Gives the signature, and whether the account delegates under EIP-7702. A wallet may wait
-    /// for a person.
-    pub(super) async fn sign(&self, request: SigningRequest) -> Result<(Bytes, bool)> {
+    /// A wallet may wait for a person.
+    pub(super) async fn sign(&self, request: SigningRequest) -> Result<Bytes> {
         let (signer, client, digest) = (self.signer.clone(), self.client, request.digest);
         let signed = self.closed.run_until_cancelled(unblock(move || signer.sign(&request))).await;
         let signature = signed.ok_or(Error::Closed)??;
-        let code = self.keeper.chain.code(client).await?;
         let key =
             Signature::from_slice(&signature).and_then(|signature| signature.recover(&digest));
         match key.map(|key| key.address()) {
             Ok(key) if key == client => {}
-            _ if !code.is_empty() => {}
+            _ if !self.keeper.chain.code(client).await?.is_empty() => {}
             other => {
                 let fault = other.map_or_else(|e| e.to_string(), |key| format!("{key} signed"));
                 let hint = "is no contract, so a smart account there is not deployed yet";
                 return Err(SignerError(format!("{fault}, and {client} {hint}")).into());
             }
         }
-        Ok((signature, code.starts_with(&DELEGATION_MARK)))
+        Ok(signature)
     }
 
     /// Tokens ask an EIP-7702 account's delegate about its signatures, and not every delegate

@@ -148,7 +148,7 @@ impl Buyer {
                 return Ok(Err(Step::Poll(Error::not_served(full))));
             }
         };
-        let (signature, _) = self.sign(offer.request(&transfer, asset)).await?;
+        let signature = self.sign(offer.request(&transfer, asset)).await?;
         self.check_open()?;
         let signed = SignedTransfer { signature, authorization: transfer };
         let message = x402::signed(exact.envelope(), &signed);

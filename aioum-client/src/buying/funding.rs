@@ -14,6 +14,7 @@ use crate::{
     error::{Error, Result},
     keeping::Session,
     store::{Grant, Phase, Record, Shortage, Wish},
+    target::Target,
 };
 
 /// The first deposit, in calls, unless the user has set one.
@@ -55,6 +56,7 @@ impl Buyer {
             Trust::AfterSettling(obstacle) => return Ok((turn, Step::Poll(obstacle))),
         };
         let wish = self.wish(price, price, price.saturating_mul(DEPOSIT_CALLS)).await?;
+        let wish = Wish { parts: self.parts_for(&lane.target), ..wish };
 
         let (domain, key) = (*self.keeper.chain.domain(), keys::generate());
         let (client, token, asset) = (self.client, self.token, self.budget.asset);
@@ -113,6 +115,7 @@ impl Buyer {
             Trust::AfterSettling(obstacle) => return Ok((turn, Step::Poll(obstacle))),
         };
         let wish = self.wish(price, missing, seen.map_or(0, |seen| seen.deposited)).await?;
+        let wish = Wish { parts: self.parts_for(&session.target), ..wish };
 
         let (this, session) = (self.clone(), session.clone());
         let refill = async move {
@@ -213,7 +216,13 @@ impl Buyer {
             least,
             most: self.options.deposit.map_or(usual, |deposit| deposit.units).max(least),
             price,
+            parts: 1,
         })
+    }
+
+    /// A node from the market that dies with its deposit must leave enough to go elsewhere.
+    fn parts_for(&self, target: &Target) -> Units {
+        if target.seller().is_some() && self.options.deposit.is_none() { 3 } else { 1 }
     }
 
     /// Waits for money that is on its way back, or says why there is none.

@@ -11,7 +11,7 @@ use super::Buyer;
 use crate::{
     error::{Error, Result},
     keeping::UNANSWERED_CALLS,
-    target::Target,
+    target::{Seller, Target},
     tasks::FEW_TRIES,
     transport::{self, SMALL_REPLY},
 };
@@ -53,6 +53,36 @@ impl Buyer {
         }
     }
 
+    /// The offer of the service that a listing names, whatever else its node would sell.
+    pub(super) fn choose_for(&self, seller: Seller, offers: &[Offer]) -> Result<Offer> {
+        let mut offers = offers.to_vec();
+        offers.retain(|offer| offer.service_id == seller.service_id);
+        if offers.is_empty() {
+            return Err(Error::bad_offer(format!(
+                "service {} does not sell it",
+                seller.service_id
+            )));
+        }
+        self.choose(&offers)
+    }
+
+    /// A service's operator and price. It must be listed, and belong to `owner` if one is given.
+    pub async fn terms_of(
+        &self,
+        service_id: ServiceId,
+        owner: Option<Address>,
+    ) -> Result<(Address, Units)> {
+        let bad = |why: String| Error::bad_offer(format!("service {service_id} {why}"));
+        let service = self.keeper.chain.service(service_id).await?.filter(|s| s.active);
+        let service = service.ok_or_else(|| bad("is not listed on chain".into()))?;
+        let (operator, price) = (service.operator, service.price_in(self.token));
+        let price = price.ok_or_else(|| bad(format!("is not listed in {}", self.budget.asset)))?;
+        match owner.filter(|owner| *owner != operator) {
+            Some(owner) => Err(bad(format!("belongs to {operator}, not to {owner}"))),
+            None => Ok((operator, price)),
+        }
+    }
+
     /// Holds a service, and the `offer` that named it, against the chain and the user's limits.
     pub(super) async fn verify(
         &self,
@@ -62,10 +92,12 @@ impl Buyer {
     ) -> Result<Listing> {
         let (chain, asset) = (&self.keeper.chain, self.budget.asset);
         let bad = |why: String| Error::bad_offer(format!("service {service_id} {why}"));
-        let service = chain.service(service_id).await?.filter(|service| service.active);
-        let service = service.ok_or_else(|| bad("is not listed on chain".into()))?;
-        let (operator, price) = (service.operator, service.price_in(self.token));
-        let price = price.ok_or_else(|| bad(format!("is not listed in {asset}")))?;
+        let seller = target.seller();
+        let (operator, price) = self.terms_of(service_id, seller.map(|s| s.operator)).await?;
+        if let Some(most) = seller.map(|seller| seller.price).filter(|most| price > *most) {
+            let [price, max_price] = [price, most].map(|units| asset.amount(units));
+            return Err(Error::PriceTooHigh { price, max_price });
+        }
         match offer {
             Some(offer) if offer.operator != operator => {
                 return Err(bad(format!("belongs to {operator}, not to {}", offer.operator)));
@@ -104,7 +136,8 @@ impl Buyer {
     async fn hello(&self, target: &Target, nonce: B256) -> Result<Hello> {
         let mut url = target.route("hello");
         url.query_pairs_mut().append_pair("nonce", &nonce.to_string());
-        let ask = || transport::receive(self.keeper.http.get(url.clone()), SMALL_REPLY);
+        let client = self.keeper.http_for(target)?;
+        let ask = || transport::receive(client.get(url.clone()), SMALL_REPLY);
         let received = ask.retry(FEW_TRIES).await.map_err(|e| transport::unreachable(&url, e))?;
         serde_json::from_slice(received.bytes()).map_err(|_| {
             let status = received.status;

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::order::{Bought, Order};
 use crate::{
-    AgentOptions,
+    AgentOptions, CallOptions,
     error::{Error, Result},
     keeping::{HOME_FOLDER, Keeper},
     store::{Budget, FOLDER_BUDGET, Stored},
@@ -42,17 +42,17 @@ pub(crate) struct Buyer {
     pub closed: CancellationToken,
     signer: Arc<dyn Signer>,
     /// The address of the budget's asset.
-    token: Address,
+    pub token: Address,
     token_domain: OnceCell<Option<TokenDomain>>,
     lanes: Mutex<HashMap<Target, lane::Lanes>>,
 }
 
 /// When a call's time runs out.
 #[derive(Clone, Copy)]
-struct Deadline {
+pub(crate) struct Deadline {
     /// After this nothing is sent, and the node is asked to cancel.
-    give_up: Instant,
-    end: Instant,
+    pub give_up: Instant,
+    pub end: Instant,
     /// The timeout, which each wait for a part of a streamed body has anew.
     whole: Duration,
 }
@@ -76,8 +76,9 @@ impl Buyer {
             (None, Some(home)) => home.join(HOME_FOLDER),
             (None, None) => aioum_chain::home().map_err(Error::invalid)?.join(HOME_FOLDER),
         };
-        let limit = options.max_response_bytes;
-        let keeper = Keeper::open(network.clone(), &folder, Some(signer.clone()), limit).await?;
+        let (limit, fetcher) = (options.max_response_bytes, options.fetcher.clone());
+        let keeper =
+            Keeper::open(network.clone(), &folder, Some(signer.clone()), limit, fetcher).await?;
         let name = match options.state_dir {
             Some(_) => FOLDER_BUDGET.to_owned(),
             None => keeper.records.owner().name.clone(),
@@ -129,6 +130,13 @@ impl Buyer {
         let wanted = self.keeper.records.wanted().await?;
         wanted.into_iter().filter_map(|id| self.keeper.session(id)).for_each(|s| s.yield_budget());
         Ok(())
+    }
+
+    /// Starts a call's time.
+    pub fn deadline(&self, options: &CallOptions) -> Result<Deadline> {
+        options.check()?;
+        self.check_open()?;
+        Ok(Deadline::after(options.timeout.unwrap_or(self.options.timeout)))
     }
 
     fn check_open(&self) -> Result<()> {

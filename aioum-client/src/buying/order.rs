@@ -15,7 +15,7 @@ use super::{
     quote::Quote,
 };
 use crate::{
-    CallOptions, Response,
+    Response,
     error::{Error, Result, excerpt},
     keeping::Outgoing,
     request::Request,
@@ -30,6 +30,8 @@ pub(crate) struct Order<'a> {
     pub(super) name: String,
     pub(super) goods: Goods<'a>,
     hash: B256,
+    /// The listing or category that it was made for. A key is bound to that, not to the node.
+    aim: Option<&'a str>,
 }
 
 pub(super) enum Goods<'a> {
@@ -48,13 +50,31 @@ impl<'a> Order<'a> {
         let (target, tool) = (Target::parse(target)?, tool.trim());
         let call = ToolCall::new(tool, arguments).map_err(Error::invalid)?;
         let (name, hash) = (tool.to_owned(), call.request_hash());
-        Ok(Self { target, name, goods: Goods::Tool { call, arguments }, hash })
+        Ok(Self { target, name, goods: Goods::Tool { call, arguments }, hash, aim: None })
     }
 
     pub fn http(request: Request) -> Self {
         let (target, hash) = (Target::origin(&request.url), request.hash());
         let name = format!("{} {}", request.method, request.url.path());
-        Self { target, name, goods: Goods::Http(request.into()), hash }
+        Self { target, name, goods: Goods::Http(request.into()), hash, aim: None }
+    }
+
+    /// The same order, for the node that the market has found for `aim`.
+    pub fn at(&self, target: &Target, aim: &'a str) -> Self {
+        let goods = match &self.goods {
+            &Goods::Tool { call, arguments } => Goods::Tool { call, arguments },
+            Goods::Http(request) => Goods::Http(request.at(target.url()).into()),
+        };
+        Self { target: target.clone(), name: self.name.clone(), goods, aim: Some(aim), ..*self }
+    }
+
+    pub fn tool_name(&self) -> Option<&str> {
+        matches!(self.goods, Goods::Tool { .. }).then_some(&self.name)
+    }
+
+    /// What an idempotency key is bound to.
+    fn hash_at(&self, place: &str) -> B256 {
+        request_hash("at", &[place.as_bytes(), &self.hash[..]])
     }
 
     fn outgoing(&self, payment: &Payment) -> Outgoing {
@@ -75,18 +95,34 @@ impl<'a> Order<'a> {
 }
 
 impl Buyer {
+    /// The answer that a key already has for an order to `aim`, if any. Nothing is paid.
+    pub async fn replay(
+        &self,
+        key: &str,
+        aim: &str,
+        order: &Order<'_>,
+        deadline: Deadline,
+    ) -> Result<Option<Bought>> {
+        Ok(match self.claim(key, order.hash_at(aim), CallId::new(random()), deadline).await? {
+            Keyed::Answered(answer) => Some(Bought::Answer(answer)),
+            Keyed::Claimed(_) | Keyed::Resend(..) => None,
+        })
+    }
+
     /// What is off the path of most calls is boxed, so that its large futures cost them nothing.
-    pub async fn buy(self: &Arc<Self>, order: Order<'_>, options: &CallOptions) -> Result<Bought> {
-        options.check()?;
-        let deadline = Deadline::after(options.timeout.unwrap_or(self.options.timeout));
+    pub async fn buy(
+        self: &Arc<Self>,
+        order: Order<'_>,
+        key: Option<&str>,
+        deadline: Deadline,
+    ) -> Result<Bought> {
         let (target, name, mut may_move) = (&order.target, &order.name, true);
         loop {
             self.check_open()?;
             let call = Call { id: CallId::new(random()), request_hash: order.hash };
             let mut claim = None;
-            if let Some(key) = &options.idempotency_key {
-                let whole =
-                    request_hash("at", &[target.url().as_str().as_bytes(), &order.hash[..]]);
+            if let Some(key) = key {
+                let whole = order.hash_at(order.aim.unwrap_or(target.url().as_str()));
                 match Box::pin(self.claim(key, whole, call.id, deadline)).await? {
                     Keyed::Answered(answer) => return Ok(Bought::Answer(answer)),
                     Keyed::Claimed(claimed) => claim = Some(claimed),
@@ -98,6 +134,14 @@ impl Buyer {
             let (lane, offer) = match self.known_lane(target, name) {
                 Some(lane) => (lane, None),
                 None => match Box::pin(self.quote(&order, deadline)).await? {
+                    // A listing is paid by a session, so that every result has its receipt.
+                    Quote::Free(Bought::Answer(_)) if target.seller().is_some() => {
+                        return Err(Error::bad_offer("the node answered without an offer"));
+                    }
+                    Quote::Demand(demand, _) if let Some(seller) = target.seller() => {
+                        let offer = self.choose_for(seller, demand.sessions())?;
+                        (self.lane(target, offer.service_id), Some(offer))
+                    }
                     Quote::Free(bought) => {
                         if let (Some(claim), Bought::Answer(answer)) = (claim, &bought) {
                             claim.finish(answer).await?;

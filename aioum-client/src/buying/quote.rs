@@ -4,6 +4,7 @@ use aioum_chain::{Url, http};
 use aioum_core::Outcome;
 use backon::Retryable;
 use bytes::Bytes;
+use reqwest::Client;
 use tokio::time::timeout_at;
 
 use super::{
@@ -55,7 +56,7 @@ impl Buyer {
         let ask = async {
             match &order.goods {
                 Goods::Tool { arguments, .. } => self.quote_tool(order, arguments).await,
-                Goods::Http(request) => self.quote_http(request, deadline).await,
+                Goods::Http(request) => self.quote_http(order, request, deadline).await,
             }
         };
         let asked = timeout_at(deadline.end, ask).await;
@@ -66,11 +67,12 @@ impl Buyer {
         let (target, tool, limit) = (&order.target, &order.name, self.options.max_response_bytes);
         let known = lock(&self.lanes).get(target).and_then(|lanes| lanes.server.clone());
         let mut server = known.unwrap_or_else(|| McpServer::bare(target));
-        let mut reply = self.ask_tool(&server, tool, arguments).await?;
+        let client = self.keeper.http_for(target)?;
+        let mut reply = self.ask_tool(client, &server, tool, arguments).await?;
         if reply.wants_handshake() {
-            server = McpServer::connect(&self.keeper.http, target).await?;
+            server = McpServer::connect(client, target).await?;
             self.with_lanes(target, |lanes| lanes.server = Some(server.clone()));
-            reply = self.ask_tool(&server, tool, arguments).await?;
+            reply = self.ask_tool(client, &server, tool, arguments).await?;
         }
         let (by_http, result) = (reply.status == 402, reply.tool_result());
         let demand = match by_http {
@@ -93,17 +95,29 @@ impl Buyer {
         }
     }
 
-    async fn ask_tool(&self, server: &McpServer, tool: &str, arguments: &str) -> Result<Received> {
+    async fn ask_tool(
+        &self,
+        client: &Client,
+        server: &McpServer,
+        tool: &str,
+        arguments: &str,
+    ) -> Result<Received> {
         let limit = self.options.max_response_bytes.max(SMALL_REPLY);
-        let ask = || mcp::receive(server.call(&self.keeper.http, tool, arguments, None), limit);
+        let ask = || mcp::receive(server.call(client, tool, arguments, None), limit);
         // What asks for no payment would run again if a request that arrived were repeated.
         let reply = ask.retry(FEW_TRIES).when(reqwest::Error::is_connect).await;
         reply.map_err(|error| transport::unreachable(&server.url, error))
     }
 
-    async fn quote_http(&self, request: &Request, deadline: Deadline) -> Result<Quote> {
+    async fn quote_http(
+        &self,
+        order: &Order<'_>,
+        request: &Request,
+        deadline: Deadline,
+    ) -> Result<Quote> {
         let unreachable = |error| transport::unreachable(&request.url, error);
-        let ask = || request.build(&self.keeper.http).send();
+        let client = self.keeper.http_for(&order.target)?;
+        let ask = || request.build(client).send();
         let reply =
             ask.retry(FEW_TRIES).when(reqwest::Error::is_connect).await.map_err(unreachable)?;
         let head = Head::new(reply.status().as_u16(), reply.headers());

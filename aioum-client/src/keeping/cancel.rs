@@ -27,7 +27,7 @@ impl Keeper {
         let config = record.payer_config(self.chain.domain());
         let mut payer = Payer::new(config.map_err(|error| error.to_string())?);
         let fetch = async {
-            let reply = self.receive_cancel(self.cancel(&record.target, &payer, call)).await?;
+            let reply = self.receive_cancel(self.cancel(&record.target, &payer, call)?).await?;
             payer.receive(call, &reply.receipt, reply.hash)?;
             Ok(reply.into_answer(record.asset, record.terms.operator))
         };
@@ -56,10 +56,16 @@ impl Keeper {
         }
     }
 
-    pub(super) fn cancel(&self, target: &Target, payer: &Payer, call: Call) -> RequestBuilder {
+    pub(super) fn cancel(
+        &self,
+        target: &Target,
+        payer: &Payer,
+        call: Call,
+    ) -> Result<RequestBuilder> {
         let payment = payer.payment(Operation::Cancel, call);
         let body = transport::to_json(&CancelRequest { request_hash: call.request_hash, payment });
-        transport::post(&self.http, target.route("cancel"), body).timeout(CANCEL_TIMEOUT)
+        Ok(transport::post(self.http_for(target)?, target.route("cancel"), body)
+            .timeout(CANCEL_TIMEOUT))
     }
 
     pub(super) async fn receive_cancel(

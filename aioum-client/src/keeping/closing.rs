@@ -72,14 +72,20 @@ impl Keeper {
         Ok(record.phase == Phase::Open)
     }
 
-    /// Takes every session as far as it can go now, and reports on each.
-    pub async fn close_all(self: &Arc<Self>) -> Result<Vec<SessionReport>> {
+    /// Takes every session as far as it can go now. Only the `reported` ones can make it fail.
+    pub async fn close_all(
+        self: &Arc<Self>,
+        reported: fn(&Session) -> bool,
+    ) -> Result<Vec<SessionReport>> {
         let mut sessions = self.sessions();
         sessions.sort_by_key(|session| session.number);
         let steps = sessions.into_iter().map(|session| {
             session.retire();
             let this = self.clone();
-            self.tasks.see_through(async move { this.advance(&session).await })
+            self.tasks.see_through(async move {
+                let report = this.advance(&session).await;
+                if reported(&session) { report } else { Ok(None) }
+            })
         });
         let (reports, reviewed) = tokio::join!(join_all(steps), self.review_transfers());
         reviewed.and(reports.into_iter().filter_map(Result::transpose).collect())
@@ -151,7 +157,10 @@ impl Keeper {
         }
         let request = SettleRequest::from(session.payer(|payer| payer.close_request()));
         let timeout = if phase == Phase::Leaving { LATER_TRY } else { self.block_wait() };
-        let ask = self.ask(session.target.route("settle"), transport::to_json(&request), timeout);
+        let ask = async {
+            let (client, url) = (self.http_for(&session.target)?, session.target.route("settle"));
+            Self::ask(client, url, transport::to_json(&request), timeout).await
+        };
         let settled = self.watch(session.id, &is_closed, ask).await;
         settled.unwrap_or_else(|error| {
             tracing::debug!(session = %session.id, %error, "the node did not settle");

@@ -155,7 +155,8 @@ impl Exchange {
     }
 
     async fn attempt(&self, outgoing: &Outgoing) -> Result<Served, Trouble> {
-        let (client, limit) = (&self.keeper.http, self.keeper.max_response_bytes);
+        let (client, limit) =
+            (self.keeper.http_for(&self.session.target)?, self.keeper.max_response_bytes);
         let reply = match outgoing {
             Outgoing::Tool(body) => {
                 let request = transport::post(client, self.session.mcp_url.clone(), body.clone());
@@ -180,7 +181,7 @@ impl Exchange {
         let (keeper, session) = (&self.keeper, &self.session);
         let once = || async {
             let mut request =
-                session.payer(|payer| keeper.cancel(&session.target, payer, self.call));
+                session.payer(|payer| keeper.cancel(&session.target, payer, self.call))?;
             // Under a key the node's copy is wanted, to be stored.
             if let Some(hash) = streamed.filter(|_| !self.keyed) {
                 request = request.header(http::RECEIVED, hash.to_string());

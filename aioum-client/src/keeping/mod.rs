@@ -12,21 +12,22 @@ mod transfers;
 use std::{
     collections::BTreeMap,
     path::Path,
-    sync::{Arc, Mutex, atomic::AtomicBool},
+    sync::{Arc, Mutex, OnceLock, atomic::AtomicBool},
 };
 
-use aioum_chain::{Block, Chain, Network, Sender, http, keys};
+use aioum_chain::{Block, Chain, Network, Sender, fetch::Fetcher, http, keys};
 use aioum_core::{SessionId, Signer};
 use tokio::{sync::OnceCell, time::Instant};
 
 pub(crate) use self::{
     exchange::{Ending, Exchange, Outgoing},
-    session::{Session, Ticket, UNANSWERED_CALLS, Wait},
+    session::{SLOW, Session, Ticket, UNANSWERED_CALLS, Wait},
 };
 use crate::{
     error::Result,
     lock,
     store::{Answers, Phase, Records, Stored},
+    target::Target,
     tasks::Tasks,
 };
 
@@ -37,7 +38,9 @@ pub(crate) const HOME_FOLDER: &str = "agent";
 pub(crate) struct Keeper {
     pub chain: Chain,
     pub records: Records,
+    /// For URLs that the user gave. A node is reached by [`Self::http_for`].
     pub http: reqwest::Client,
+    fetcher: OnceLock<Fetcher>,
     pub tasks: Tasks,
     pub max_response_bytes: usize,
     /// Pays for gas when no facilitator does.
@@ -55,6 +58,7 @@ impl Keeper {
         folder: &Path,
         signer: Option<Arc<dyn Signer>>,
         max_response_bytes: usize,
+        fetcher: Option<Fetcher>,
     ) -> Result<Arc<Self>> {
         if let Some(signer) = &signer {
             let checked = keys::check_for_chain(signer.address(), network.chain_id());
@@ -65,6 +69,7 @@ impl Keeper {
             records: Records::open(folder, &chain).await?,
             chain,
             http: http::client(),
+            fetcher: fetcher.map(OnceLock::from).unwrap_or_default(),
             tasks: Tasks::new(),
             max_response_bytes,
             signer,
@@ -74,6 +79,15 @@ impl Keeper {
             follows_transfers: AtomicBool::new(false),
             final_block: Default::default(),
         }))
+    }
+
+    /// A node that the market led to is reached through the guard, for as long as it is on record.
+    pub fn http_for(&self, target: &Target) -> Result<&reqwest::Client> {
+        let Some(seller) = target.seller() else { return Ok(&self.http) };
+        let fetcher = self.fetcher.get_or_init(|| Fetcher::new(self.chain.network()));
+        fetcher.client_for(target.url()).map_err(|error| {
+            crate::Error::bad_offer(format!("for the endpoint of {}, {error}", seller.operator))
+        })
     }
 
     /// Takes over what dead owners left. A session that is not `adopted` for calls is closed.
@@ -100,7 +114,7 @@ impl Keeper {
     /// From now on the session is tended, and its open calls are brought to an end.
     pub fn keep(self: &Arc<Self>, stored: Stored, retired: bool) -> Result<Arc<Session>> {
         let open = stored.progress.open.clone();
-        let session = Session::new(self.chain.domain(), stored);
+        let session = Session::new(self.chain.domain(), stored, retired);
         let session = Arc::new(session.map_err(|error| self.records.damaged(error))?);
         if retired {
             session.retire();

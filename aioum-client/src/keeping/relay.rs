@@ -105,7 +105,7 @@ impl Keeper {
     async fn ask_facilitator(&self, base: &Url, relayed: &Relayed) -> Result<()> {
         let mut url = base.clone();
         url.set_path(&format!("{}{}", base.path().trim_end_matches('/'), relayed.path()));
-        self.ask(url, transport::to_json(relayed), self.block_wait()).await
+        Self::ask(&self.http, url, transport::to_json(relayed), self.block_wait()).await
     }
 
     pub(super) fn block_wait(&self) -> Duration {
@@ -113,9 +113,14 @@ impl Keeper {
     }
 
     /// Posts a request that is safe to repeat, a few times if its failure may pass.
-    pub(super) async fn ask(&self, url: Url, body: bytes::Bytes, timeout: Duration) -> Result<()> {
+    pub(super) async fn ask(
+        client: &reqwest::Client,
+        url: Url,
+        body: bytes::Bytes,
+        timeout: Duration,
+    ) -> Result<()> {
         let once = || async {
-            let request = transport::post(&self.http, url.clone(), body.clone()).timeout(timeout);
+            let request = transport::post(client, url.clone(), body.clone()).timeout(timeout);
             let received =
                 transport::receive(request, SMALL_REPLY).await.map_err(|error| Declined {
                     passing: !error.is_timeout(),

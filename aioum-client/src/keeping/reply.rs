@@ -148,6 +148,12 @@ impl From<reqwest::Error> for Trouble {
     }
 }
 
+impl From<crate::Error> for Trouble {
+    fn from(error: crate::Error) -> Self {
+        unproven(error)
+    }
+}
+
 impl From<ReceiptError> for Trouble {
     fn from(error: ReceiptError) -> Self {
         unproven(error)

@@ -22,7 +22,7 @@ use crate::{
 /// node that never answers could lead a caller who makes one call at a time to fill the window.
 pub(crate) const UNANSWERED_CALLS: usize = 3;
 /// A result that takes longer counts as slow in the operator's rating.
-const SLOW: Duration = Duration::from_secs(10);
+pub(crate) const SLOW: Duration = Duration::from_secs(10);
 /// How long a new deposit is kept for the call that made it, though others want the budget.
 const FIRST_CALL: Duration = Duration::from_secs(2);
 
@@ -34,6 +34,8 @@ pub(crate) struct Session {
     pub asset: Asset,
     pub target: Target,
     pub mcp_url: aioum_chain::Url,
+    /// Whether it was taken over from a dead owner only to be closed.
+    pub orphan: bool,
     /// Held for the whole of a deposit, and of a step towards closing.
     pub record: tokio::sync::Mutex<Record>,
     /// Told when a call ends, a caller leaves or the session retires.
@@ -53,6 +55,8 @@ struct State {
     /// The callers that wait for an open call.
     callers: usize,
     last_used: Instant,
+    /// How long the newest answer took.
+    last_wait: Duration,
     awaits_first_call: bool,
 }
 
@@ -72,7 +76,7 @@ pub(crate) struct Ticket {
 }
 
 impl Session {
-    pub(super) fn new(domain: &Domain, stored: Stored) -> Result<Self, Impostor> {
+    pub(super) fn new(domain: &Domain, stored: Stored, orphan: bool) -> Result<Self, Impostor> {
         let Stored { number, record, progress, .. } = stored;
         let Progress { tally, experience, open } = progress;
         let payer = Payer::restore(record.payer_config(domain)?, tally, open);
@@ -84,13 +88,21 @@ impl Session {
             asset: record.asset,
             target: record.target.clone(),
             mcp_url: record.target.route("mcp"),
+            orphan,
             record: record.into(),
             changed: Notify::new(),
             retired: CancellationToken::new(),
             cleared: CancellationToken::new(),
             finished: CancellationToken::new(),
-            state: State { payer, experience, callers: 0, last_used, awaits_first_call: false }
-                .into(),
+            state: State {
+                payer,
+                experience,
+                callers: 0,
+                last_used,
+                last_wait: Duration::ZERO,
+                awaits_first_call: false,
+            }
+            .into(),
         })
     }
 
@@ -135,6 +147,7 @@ impl Session {
     ) -> Result<Answer, ReceiptError> {
         let mut state = lock(&self.state);
         let answer = state.payer.receive(call, receipt, response_hash)?;
+        state.last_wait = waited;
         match answer {
             Answer::Delivered if waited < SLOW => state.experience.prompt += 1,
             Answer::Delivered => state.experience.slow += 1,
@@ -187,6 +200,10 @@ impl Session {
 
     pub fn has_open_calls(&self) -> bool {
         self.payer(|payer| payer.open_calls().len() > 0)
+    }
+
+    pub fn last_wait(&self) -> Duration {
+        lock(&self.state).last_wait
     }
 
     pub(super) fn last_used(&self) -> Instant {

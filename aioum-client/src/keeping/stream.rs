@@ -58,8 +58,9 @@ impl Stream {
         keeper.tasks.spawn(async move {
             let mut stream = self;
             if stream.pass_on(&pieces, patience, &closing).await {
-                let end = stream.verify(&pieces, price, patience).await;
+                // The caller may be slow to read, and a close does not wait for that.
                 drop(ticket);
+                let end = stream.verify(&pieces, price, patience).await;
                 _ = pieces.send(Piece::End(end)).await;
             }
         });

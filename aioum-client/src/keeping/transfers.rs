@@ -29,11 +29,13 @@ impl Keeper {
     pub async fn review_transfers(&self) -> Result<bool> {
         let mut released = false;
         for record in self.records.own_transfers().await? {
-            if self.is_void(&record).await? {
+            // Any other counts as spent already, and its answer may be on its way.
+            let expired = self.has_expired(&record).await?;
+            if (expired || record.declined) && self.is_cashed(&record).await? {
+                self.records.note_transfer(record, Fate::Cashed).await?;
+            } else if expired {
                 self.records.release_transfer(record).await?;
                 released = true;
-            } else if self.is_cashed(&record).await? {
-                self.records.note_transfer(record, Fate::Cashed).await?;
             }
         }
         Ok(released)
@@ -45,7 +47,10 @@ impl Keeper {
 
     /// Whether it has expired unused, beyond the reach of a reorg.
     pub async fn is_void(&self, record: &TransferRecord) -> Result<bool> {
-        let expired = self.final_block().await?.timestamp >= record.expires();
-        Ok(expired && !self.is_cashed(record).await?)
+        Ok(self.has_expired(record).await? && !self.is_cashed(record).await?)
+    }
+
+    async fn has_expired(&self, record: &TransferRecord) -> Result<bool> {
+        Ok(self.final_block().await?.timestamp >= record.expires())
     }
 }

@@ -23,6 +23,8 @@ pub(crate) struct Wish {
     pub most: Units,
     /// A grant below `most` is a whole number of calls at this price, counted from `least`.
     pub price: Units,
+    /// It takes one of this many parts of what is free, or `least` if that is more.
+    pub parts: Units,
 }
 
 pub(crate) enum Grant<T> {
@@ -44,6 +46,8 @@ pub(crate) struct Usage {
     pub spent: Units,
     /// All that can be taken, `spent` included.
     pub held: Units,
+    /// The part of `held` that closing sessions would give back at once.
+    pub returnable: Units,
 }
 
 /// What a budget covers.
@@ -104,7 +108,11 @@ impl Db<'_> {
         let (finished, contended_at) = self.totals(budget)?;
         let mut sessions = self.sessions("finished = 0 AND budget = ?2", &budget.name)?;
         sessions.retain(|session| session.record.asset == budget.asset);
-        let mut usage = Usage { spent: finished, held: finished };
+        let mut usage = Usage {
+            spent: finished,
+            held: finished,
+            returnable: sessions.iter().map(unused).sum(),
+        };
         for Stored { record, progress, .. } in &sessions {
             usage.spent += record.spent(progress);
             usage.held += record.held(progress);
@@ -129,7 +137,7 @@ impl Db<'_> {
         let in_budget = wish.limit.saturating_sub(usage.held);
         let free = in_budget.min(wish.balance.saturating_sub(leaving));
         if free >= wish.least {
-            let share = if contended { (free / 2).max(wish.least) } else { free };
+            let share = (free / wish.parts.max(if contended { 2 } else { 1 })).max(wish.least);
             let whole_calls = share - (share - wish.least) % wish.price;
             return take(if share >= wish.most { wish.most } else { whole_calls })
                 .map(Grant::Given);

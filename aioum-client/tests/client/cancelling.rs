@@ -55,8 +55,7 @@ async fn a_first_call_dropped_at_each_wait_forgets_no_deposit() {
         let agent = scene.agent("2 USDC").await;
         let ended = drop_at(waits, scene.echo(&agent)).await;
         scene.echo(&agent).await.unwrap();
-        let own = agent.close().await.unwrap().into_iter().filter(|r| r.deposited == usdc(2));
-        assert!(own.count() >= 1);
+        assert_eq!(agent.close().await.unwrap().len(), 1);
         assert_eq!(scene.outlay().await, usdc(scene.shop.runs().into()));
         if ended {
             break;

@@ -19,7 +19,8 @@ async fn a_key_gives_its_answer_again_after_its_session_and_its_node_are_gone() 
     let (agent, url) = (scene.agent("5 USDC").await, scene.shop.url());
     let same_url = format!("{url}/mcp");
     let respelled = agent.call_json(&same_url, "echo", r#"{ "text": "hello" }"#, &order);
-    assert_eq!(respelled.await.unwrap(), results[0]);
+    let again = respelled.await.unwrap();
+    assert_eq!((&again.json, &again.receipt), (&results[0].json, &results[0].receipt));
     let other = agent.call_json(&url, "echo", r#"{"text":"bye"}"#, &order).await;
     assert_error!(other, Error::KeyConflict { key } if key == "order 1");
     assert_eq!((scene.shop.runs(), scene.outlay().await), (1, usdc(1)));

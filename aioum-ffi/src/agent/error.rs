@@ -39,6 +39,9 @@ impl From<Error> for AioumError {
             }
             Error::KeyConflict { key } => Self::KeyConflict { message, key },
             Error::DepositFailed { .. } => Self::DepositFailed { message },
+            Error::NoRoute { .. } => Self::NoRoute { message },
+            Error::NoMajority { .. } => Self::NoMajority { message },
+            Error::Search(_) => Self::SearchFailed { message },
             Error::Closed => Self::Closed { message },
             Error::Signer(_) => Self::SignerFailed { message },
             Error::Store(_) => Self::StoreFailed { message },

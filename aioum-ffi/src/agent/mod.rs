@@ -6,8 +6,10 @@ mod error;
 #[cfg(unix)]
 mod fork;
 mod log;
+mod market;
 mod options;
 mod process;
+mod response;
 mod results;
 mod task;
 mod wallet;
@@ -19,7 +21,7 @@ use aioum_core::{Address, Amount, SessionId};
 use tokio::sync::OnceCell;
 
 use self::process::Process;
-pub use self::{log::*, options::*, results::*, task::*, wallet::*};
+pub use self::{log::*, market::*, options::*, response::*, results::*, task::*, wallet::*};
 use crate::{AioumError, Result};
 
 /// Pays for calls within a budget.
@@ -35,22 +37,24 @@ struct Client {
     agent: OnceCell<Agent>,
 }
 
+impl Client {
+    async fn open(&self) -> Result<Agent> {
+        let agent = Agent::open(self.options.clone()).await?;
+        let AgentOptions { budget, network, .. } = &self.options;
+        tracing::info!("paying from {} on {network}, within {budget}", agent.address());
+        Ok(agent)
+    }
+}
+
 impl RawAgent {
     fn job<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
         &self,
         work: impl FnOnce(Agent) -> F + Send + 'static,
     ) -> Result<Job<T>> {
-        if !self.process.is_this_one() {
-            let message =
-                "this agent belongs to the parent process; make one after the fork".into();
-            return Err(AioumError::Closed { message });
-        }
         let client = self.client.clone();
-        Ok(Job::new(self.process, async move {
-            let open = || Box::pin(Agent::open(client.options.clone()));
-            let agent = client.agent.get_or_try_init(open).await?.clone();
-            work(agent).await
-        }))
+        Job::new(self.process, async move {
+            work(client.agent.get_or_try_init(|| Box::pin(client.open())).await?.clone()).await
+        })
     }
 
     pub(crate) fn connecting(&self) -> Result<Job<Address>> {
@@ -66,6 +70,22 @@ impl RawAgent {
         let options = CallOptions { idempotency_key, timeout: duration(timeout_seconds)? };
         self.job(async move |agent| {
             Ok(CallResult(agent.call_json(&target, &tool, &arguments, &options).await?))
+        })
+    }
+
+    pub(crate) fn requesting(
+        &self,
+        RawRequest { method, url, headers }: RawRequest,
+        body: &[u8],
+        idempotency_key: Option<String>,
+        timeout_seconds: Option<f64>,
+    ) -> Result<Job<RawResponse>> {
+        let options = CallOptions { idempotency_key, timeout: duration(timeout_seconds)? };
+        let headers: Vec<_> = headers.into_iter().map(|one| (one.name, one.value)).collect();
+        let (body, process) = (body.to_vec(), self.process);
+        self.job(async move |agent| {
+            let response = agent.request_with(&method, &url, &headers, body, &options).await?;
+            Ok(RawResponse::new(response, process))
         })
     }
 
@@ -122,6 +142,18 @@ impl RawAgent {
         job.start(wait_ms, |result| RawProgress::Called { value: Arc::new(result) })
     }
 
+    pub fn request(
+        &self,
+        request: RawRequest,
+        body: &[u8],
+        idempotency_key: Option<String>,
+        timeout_seconds: Option<f64>,
+        wait_ms: u32,
+    ) -> Result<RawProgress> {
+        let job = self.requesting(request, body, idempotency_key, timeout_seconds)?;
+        job.start(wait_ms, |value| RawProgress::Responded { value })
+    }
+
     pub fn spent(&self, wait_ms: u32) -> Result<RawProgress> {
         self.counting_spent()?.start(wait_ms, |value| RawProgress::Counted { value })
     }
@@ -131,7 +163,7 @@ impl RawAgent {
     }
 
     pub fn dispute(&self, session: SessionId, evidence: &str, wait_ms: u32) -> Result<RawProgress> {
-        self.disputing(session, evidence)?.start(wait_ms, |value| RawProgress::Disputed { value })
+        self.disputing(session, evidence)?.start(wait_ms, |value| RawProgress::Numbered { value })
     }
 
     pub fn close(&self, wait_ms: u32) -> Result<RawProgress> {

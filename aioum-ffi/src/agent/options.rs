@@ -17,6 +17,7 @@ pub struct RawOptions {
     pub deployments: Option<String>,
     pub rpc_url: Option<String>,
     pub facilitator_url: Option<String>,
+    pub index_url: Option<String>,
     pub state_dir: Option<String>,
     /// Stands in for `AIOUM_HOME`.
     pub home: Option<String>,
@@ -37,7 +38,7 @@ impl RawOptions {
             rpc_url: self.rpc_url,
             facilitator_url: self.facilitator_url,
             home: self.home.clone().map(PathBuf::from),
-            index_url: None,
+            index_url: self.index_url,
         };
         let network = Network::resolve(&self.network, &network).map_err(AioumError::network)?;
         let mut options = AgentOptions::new(network, budget);

@@ -55,6 +55,10 @@ impl Process {
         self.id == process::id()
     }
 
+    pub(super) fn is_exiting(&self) -> bool {
+        self.exiting.load(SeqCst)
+    }
+
     fn call_host<R>(&self, callback: impl FnOnce() -> R) -> Option<R> {
         struct Running<'a>(&'a AtomicUsize);
         impl Drop for Running<'_> {
@@ -64,7 +68,7 @@ impl Process {
         }
         self.running_callbacks.fetch_add(1, SeqCst);
         let _running = Running(&self.running_callbacks);
-        (!self.exiting.load(SeqCst)).then(callback)
+        (!self.is_exiting()).then(callback)
     }
 }
 

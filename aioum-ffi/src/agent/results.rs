@@ -5,7 +5,7 @@ use std::sync::Arc;
 use aioum_core::{Address, Amount, ServiceId, SessionId, Timestamp};
 use serde::Serialize;
 
-use super::RawTask;
+use super::{Listing, RawPoll, RawResponse, RawTask, RawTrial};
 
 /// How far a method got. Each language unwraps the `value` in one place.
 #[derive(uniffi::Enum)]
@@ -15,7 +15,11 @@ pub enum RawProgress {
     Counted { value: Amount },
     Connected { value: Address },
     Closed { value: Vec<SessionReport> },
-    Disputed { value: u64 },
+    Responded { value: RawResponse },
+    Numbered { value: u64 },
+    Found { value: Vec<Listing> },
+    Tried { value: Arc<RawTrial> },
+    Polled { value: Arc<RawPoll> },
 }
 
 /// A tool's answer, which the node has signed for.
@@ -39,6 +43,14 @@ impl CallResult {
 
     pub fn raw_json(&self) -> String {
         self.0.json.clone()
+    }
+
+    pub fn raw_receipt(&self) -> Option<String> {
+        self.0.receipt.as_ref().map(|receipt| serde_json::json!(receipt).to_string())
+    }
+
+    pub fn raw_save_evidence(&self, path: &str) -> crate::Result<()> {
+        Ok(self.0.save_evidence(path)?)
     }
 
     pub fn raw_bill(&self) -> Bill {

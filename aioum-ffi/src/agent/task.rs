@@ -30,8 +30,12 @@ impl<T: Send + 'static> Job<T> {
     pub(super) fn new(
         process: &'static Process,
         work: impl Future<Output = Result<T>> + Send + 'static,
-    ) -> Self {
-        Self { process, work: work.boxed() }
+    ) -> Result<Self> {
+        if !process.is_this_one() {
+            let message = "this belongs to the parent process; make an agent after the fork".into();
+            return Err(AioumError::Closed { message });
+        }
+        Ok(Self { process, work: work.boxed() })
     }
 
     /// Runs to the end on this thread.
@@ -95,14 +99,16 @@ impl RawTask {
         waited.unwrap_or_else(PoisonError::into_inner).0.result.take().transpose()
     }
 
-    /// Has `listener` told when the task ends, unless it has: then this gives `false`.
+    /// Has `listener` told when the task ends. If that cannot be, since the task has ended or the
+    /// host is exiting, this gives `false`.
     pub fn listen(&self, listener: Arc<dyn TaskListener>) -> bool {
         let listener = Foreign::new(listener, self.process);
         let mut slot = self.state.slot();
-        if !slot.ended {
+        let listening = !slot.ended && !self.process.is_exiting();
+        if listening {
             slot.listener = Some(listener);
         }
-        !slot.ended
+        listening
     }
 
     /// Drops the work at its next await.

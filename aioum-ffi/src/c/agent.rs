@@ -41,6 +41,8 @@ pub struct aioum_agent_options<'a> {
     deployments: aioum_str,
     rpc_url: aioum_str,
     facilitator_url: aioum_str,
+    /// The indexer that answers searches.
+    index_url: aioum_str,
 }
 
 /// Agent layer. Start from `{0}`.
@@ -61,7 +63,16 @@ pub struct aioum_result {
     price: aioum_amount,
     /// Empty if this was a single x402 payment.
     session_id: aioum_uint,
+    /// Who was paid.
+    operator_address: aioum_buffer,
+    /// On a session, the node's signed receipt, as JSON.
+    receipt: aioum_buffer,
+    /// The library's own.
+    pub(super) call: Box<aioum_call>,
 }
+
+/// Agent layer. What a result keeps for its evidence.
+pub struct aioum_call(pub(super) Arc<CallResult>);
 
 impl aioum_agent_options<'_> {
     fn read(&self) -> Result<RawOptions> {
@@ -73,6 +84,7 @@ impl aioum_agent_options<'_> {
             deployments: self.deployments.owned("deployments")?,
             rpc_url: self.rpc_url.owned("rpc_url")?,
             facilitator_url: self.facilitator_url.owned("facilitator_url")?,
+            index_url: self.index_url.owned("index_url")?,
             state_dir: self.state_dir.owned("state_dir")?,
             home: None,
             max_price: self.max_price.owned("max_price")?,
@@ -111,8 +123,8 @@ pub extern "C" fn aioum_agent_new(
     })
 }
 
-/// Agent layer. Pays the node at `target` for one call. `arguments` is a JSON object, and `options`
-/// may be NULL.
+/// Agent layer. Pays for one call. `target` is a node's URL, a listing's target or a category.
+/// `arguments` is a JSON object, and `options` may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn aioum_agent_call(
     agent: Option<&RawAgent>,
@@ -127,14 +139,23 @@ pub extern "C" fn aioum_agent_call(
         let call = (target, tool, arguments.text("arguments")?.into());
         let (key, timeout) = aioum_call_options::read(options)?;
         let result = required("agent", agent)?.calling(call, key, timeout)?.finish()?;
-        let Bill { price, session_id, .. } = result.raw_bill();
+        aioum_result::new(&Arc::new(result))
+    })
+}
+
+impl aioum_result {
+    pub(super) fn new(result: &Arc<CallResult>) -> Result<Box<Self>> {
+        let Bill { price, operator, session_id } = result.raw_bill();
         Ok(Box::new(aioum_result {
             text: aioum_buffer::new(result.raw_text()),
             json: aioum_buffer::new(result.raw_json()),
             price: aioum_amount::new(price)?,
             session_id: aioum_uint::new(session_id.map(|id| id.to_string()).unwrap_or_default())?,
+            operator_address: aioum_buffer::optional(operator.map(|paid| paid.to_string())),
+            receipt: aioum_buffer::optional(result.raw_receipt()),
+            call: Box::new(aioum_call(result.clone())),
         }))
-    })
+    }
 }
 
 impl aioum_call_options {
@@ -214,10 +235,7 @@ pub extern "C" fn aioum_agent_close(
 /// agent or for `aioum sessions`.
 #[unsafe(no_mangle)]
 pub extern "C" fn aioum_agent_free(agent: Option<Box<RawAgent>>) {
-    guard(|| {
-        drop(agent);
-        Ok(())
-    });
+    release(agent);
 }
 
 /// Agent layer. Decrypts a JSON keystore, such as `cast wallet import` or geth writes.

@@ -119,6 +119,12 @@ pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> aioum_status {
     status
 }
 
+/// Drops a handle whose destructor does more than free memory.
+#[cfg(feature = "agent")]
+pub(super) fn release<T>(handle: Option<Box<T>>) {
+    let _ = panic::catch_unwind(AssertUnwindSafe(|| drop(handle)));
+}
+
 /// Runs an export that has an output. That is checked first, so that no result is made and lost.
 pub(super) fn give<T>(
     out: Option<&mut MaybeUninit<T>>,

@@ -9,6 +9,12 @@ mod boundary;
 #[cfg(feature = "agent")]
 mod callback;
 mod deposit;
+#[cfg(feature = "agent")]
+mod evidence;
+#[cfg(feature = "agent")]
+mod http;
+#[cfg(feature = "agent")]
+mod market;
 mod node;
 mod payer;
 mod plain;

@@ -85,6 +85,12 @@ pub enum aioum_status {
     AIOUM_CHAIN_FAILED = 30,
     /// A fault in the library.
     AIOUM_INTERNAL = 31,
+    /// The market has nobody, or too few, that the agent may pay. Not billed.
+    AIOUM_NO_ROUTE = 32,
+    /// No result came from more than half of the operators.
+    AIOUM_NO_MAJORITY = 33,
+    /// No indexer is known, or it gave no usable answer.
+    AIOUM_SEARCH_FAILED = 34,
 }
 
 impl aioum_status {
@@ -121,6 +127,9 @@ impl aioum_status {
             AioumError::StoreFailed { .. } => Self::AIOUM_STORE_FAILED,
             AioumError::ChainFailed { .. } => Self::AIOUM_CHAIN_FAILED,
             AioumError::Internal { .. } => Self::AIOUM_INTERNAL,
+            AioumError::NoRoute { .. } => Self::AIOUM_NO_ROUTE,
+            AioumError::NoMajority { .. } => Self::AIOUM_NO_MAJORITY,
+            AioumError::SearchFailed { .. } => Self::AIOUM_SEARCH_FAILED,
         }
     }
 }

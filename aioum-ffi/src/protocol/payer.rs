@@ -38,7 +38,7 @@ pub enum Ending {
 pub struct Answer {
     pub ending: Ending,
     /// The tool's MCP result as JSON, or nothing.
-    pub response: Vec<u8>,
+    pub response: String,
 }
 
 /// Decides what to sign on one session, for any number of calls at once.
@@ -186,7 +186,8 @@ impl Payer {
             aioum_core::Answer::Unbilled(Outcome::Interrupted) => Ending::Interrupted,
             aioum_core::Answer::Unbilled(_) => Ending::Failed,
         };
-        Ok(Answer { ending, response: reply.response.unwrap_or_default().into() })
+        let response = String::from_utf8_lossy(reply.response.unwrap_or_default()).into_owned();
+        Ok(Answer { ending, response })
     }
 
     /// The ids of the calls with no final answer yet.

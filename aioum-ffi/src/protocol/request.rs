@@ -30,8 +30,8 @@ impl Request {
     }
 
     /// What to send, as `application/json`.
-    pub fn body(&self) -> Vec<u8> {
-        self.body.clone()
+    pub fn body(&self) -> String {
+        String::from_utf8_lossy(&self.body).into_owned()
     }
 
     /// The id of the paid call that this makes or cancels.

@@ -35,6 +35,8 @@ from ._errors import (
     InvalidReceipt,
     InvalidSignature,
     KeyConflict,
+    NoMajority,
+    NoRoute,
     NotServed,
     OperatorNotAllowed,
     OperatorRefused,
@@ -43,6 +45,7 @@ from ._errors import (
     Refused,
     ResponseTooLarge,
     ResultLost,
+    SearchFailed,
     SignerFailed,
     StoreFailed,
     ToolFailed,
@@ -52,6 +55,8 @@ from ._errors import (
     WindowFull,
     WindowLost,
 )
+from ._http import AsyncResponse, Response
+from ._market import Agreement, Listing
 from ._results import CallResult, SessionReport
 from ._session import (
     Answer,
@@ -68,6 +73,7 @@ from ._session import (
     session_id,
 )
 from ._signers import CallbackSigner, LocalSigner, Signer, SigningRequest
+from ._tools import Tool
 from ._values import (
     ETH,
     Amount,
@@ -84,9 +90,11 @@ from ._values import (
 __all__ = [
     "ETH",
     "Agent",
+    "Agreement",
     "Amount",
     "Answer",
     "AsyncAgent",
+    "AsyncResponse",
     "Authorization",
     "BudgetExceeded",
     "CallResult",
@@ -110,7 +118,10 @@ __all__ = [
     "InvalidReceipt",
     "InvalidSignature",
     "KeyConflict",
+    "Listing",
     "LocalSigner",
+    "NoMajority",
+    "NoRoute",
     "NotServed",
     "Offer",
     "OperatorNotAllowed",
@@ -120,8 +131,10 @@ __all__ = [
     "PriceTooHigh",
     "Refused",
     "Request",
+    "Response",
     "ResponseTooLarge",
     "ResultLost",
+    "SearchFailed",
     "SessionReport",
     "SessionStatus",
     "Signer",
@@ -132,6 +145,7 @@ __all__ = [
     "Tally",
     "Terms",
     "TokenDomain",
+    "Tool",
     "ToolFailed",
     "UnknownTool",
     "Unreachable",

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import inspect
 import os
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from . import _lifetime, _native
+from . import _lifetime, _market, _native
 from ._errors import SignerFailed, translated
+from ._http import AsyncResponse, Headers, Response, prepare
+from ._market import Agreement, AsyncJudge, Judge, Listing, Target, Targets
 from ._results import CallResult, SessionReport, lift_reports
 from ._session import Arguments, arguments_json
 from ._signers import LocalSigner, SignerLike, Wallet, resolve_signer
 from ._tasks import Start, block, wait
+from ._tools import Tool, async_tools, blocking_tools
 from ._values import Amount, lift
 
 if TYPE_CHECKING:
@@ -37,6 +41,7 @@ class _Agent:
         deployments: str | os.PathLike[str] | None = None,
         rpc_url: str | None = None,
         facilitator_url: str | None = None,
+        index_url: str | None = None,
     ) -> None:
         """
         Args:
@@ -55,6 +60,7 @@ class _Agent:
             deployments: The deployments file of ``"base"`` or ``"base-sepolia"``.
             rpc_url: The chain's JSON-RPC endpoint.
             facilitator_url: Who pays the gas of deposits.
+            index_url: The indexer that answers searches.
         """
         if budget is None:
             raise TypeError('there is no agent without a budget, such as "5 USDC"')
@@ -66,6 +72,7 @@ class _Agent:
             deployments=None if deployments is None else _path(deployments),
             rpc_url=rpc_url,
             facilitator_url=facilitator_url,
+            index_url=index_url,
             state_dir=None if state_dir is None else _path(state_dir),
             home=None,
             max_price=None if max_price is None else str(max_price),
@@ -117,9 +124,21 @@ class _Agent:
         return remaining
 
     def _calling(
-        self, target: str, tool: str, arguments: Arguments, key: str | None, timeout: float | None
+        self,
+        target: Target,
+        tool: str,
+        arguments: Arguments,
+        key: str | None,
+        timeout: float | None,
     ) -> Start:
-        return partial(self._agent.call, target, tool, arguments_json(arguments), key, timeout)
+        return partial(
+            self._agent.call,
+            _market.lower_target(target),
+            tool,
+            arguments_json(arguments),
+            key,
+            timeout,
+        )
 
     def _block(self, start: Start) -> Any:
         try:
@@ -158,14 +177,17 @@ class Agent(_Agent):
 
     def call(
         self,
-        target: str,
+        target: Target,
         tool: str,
         arguments: Arguments = None,
         *,
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> CallResult:
-        """Pays the node at `target` for one call of `tool`.
+        """Pays for one call of `tool`.
+
+        `target` is a node's URL, a `Listing`, or a category such as ``"mcp:demo-tools"``, for
+        which a node is chosen. ``"mcp:demo-tools@0x..."`` pins its operator.
 
         A call that is repeated with the same `idempotency_key` runs and is billed once.
 
@@ -176,6 +198,84 @@ class Agent(_Agent):
         """
         start = self._calling(target, tool, arguments, idempotency_key, timeout)
         return CallResult(self._block(start))
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Headers = None,
+        content: bytes | str | None = None,
+        json: Any = None,
+        stream: bool = False,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> Response:
+        """Sends an HTTP request, and pays if the server asks for it.
+
+        Any status is a `Response`, and redirects are not followed. With `stream` it returns once
+        the headers have come; use it in a ``with`` block, which hangs up at its end.
+        """
+        request = prepare(method, url, headers, content, json)
+        start = partial(self._agent.request, *request, idempotency_key, timeout)
+        response = Response(self._block(start))
+        if not stream:
+            response.read()
+        return response
+
+    def search(
+        self,
+        query: str = "",
+        *,
+        category: str | None = None,
+        tool: str | None = None,
+        operator: str | None = None,
+        limit: int | None = None,
+    ) -> list[Listing]:
+        """The listings that match and that this agent may pay, the best first. It is free."""
+        wanted = _market.query(query, category, tool, operator, limit)
+        return _market.lift_listings(self._block(partial(self._agent.search, wanted)))
+
+    def tools(self, listings: Iterable[Listing]) -> list[Tool[str]]:
+        """A plain function for each listing that has a tool, to hand to an agent framework."""
+        return blocking_tools(list(listings), self.call)
+
+    def call_best(
+        self,
+        targets: Targets,
+        tool: str,
+        arguments: Arguments = None,
+        *,
+        judge: Judge | None = None,
+        timeout: float | None = None,
+    ) -> CallResult:
+        """Pays each listing, or two operators of a category, and keeps the better result.
+
+        That is the one that `judge` scores highest, or else the quickest that is no error.
+        """
+        order = _market.order(targets, tool, arguments, timeout)
+        trial = self._block(partial(self._agent.try_each, order))
+        results = _market.lift_results(trial.results())
+        scores = [float(judge(result)) for result in results] if judge else []
+        return CallResult(trial.keep(scores))
+
+    def call_redundant(
+        self,
+        targets: Targets,
+        tool: str,
+        arguments: Arguments = None,
+        *,
+        operators: int | None = None,
+        timeout: float | None = None,
+    ) -> Agreement:
+        """Pays each listing, or `operators` of a category (three by default), for the same call.
+
+        Raises:
+            BudgetExceeded, NoRoute: It cannot reach them all, so nothing was signed.
+            NoMajority: No result came from more than half of them.
+        """
+        order = _market.order(targets, tool, arguments, timeout)
+        return _market.lift_agreement(self._block(partial(self._agent.poll, order, operators)))
 
     def dispute(self, session_id: int, evidence_uri: str) -> int:
         """Puts up the bond, disputes a session, and gives the dispute's number."""
@@ -190,7 +290,9 @@ class Agent(_Agent):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        # A forked child that leaves the block leaves the closing to its parent.
+        if self._agent.is_connected():
+            self.close()
 
 
 class AsyncAgent(_Agent):
@@ -201,7 +303,7 @@ class AsyncAgent(_Agent):
 
     async def call(
         self,
-        target: str,
+        target: Target,
         tool: str,
         arguments: Arguments = None,
         *,
@@ -211,6 +313,75 @@ class AsyncAgent(_Agent):
         """See `Agent.call`."""
         start = self._calling(target, tool, arguments, idempotency_key, timeout)
         return CallResult(await self._wait(start))
+
+    async def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Headers = None,
+        content: bytes | str | None = None,
+        json: Any = None,
+        stream: bool = False,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> AsyncResponse:
+        """See `Agent.request`."""
+        request = prepare(method, url, headers, content, json)
+        start = partial(self._agent.request, *request, idempotency_key, timeout)
+        response = AsyncResponse(await self._wait(start))
+        if not stream:
+            await response.read()
+        return response
+
+    async def search(
+        self,
+        query: str = "",
+        *,
+        category: str | None = None,
+        tool: str | None = None,
+        operator: str | None = None,
+        limit: int | None = None,
+    ) -> list[Listing]:
+        """See `Agent.search`."""
+        wanted = _market.query(query, category, tool, operator, limit)
+        return _market.lift_listings(await self._wait(partial(self._agent.search, wanted)))
+
+    def tools(self, listings: Iterable[Listing]) -> list[Tool[Awaitable[str]]]:
+        """See `Agent.tools`."""
+        return async_tools(list(listings), self.call)
+
+    async def call_best(
+        self,
+        targets: Targets,
+        tool: str,
+        arguments: Arguments = None,
+        *,
+        judge: AsyncJudge | None = None,
+        timeout: float | None = None,
+    ) -> CallResult:
+        """See `Agent.call_best`."""
+        order = _market.order(targets, tool, arguments, timeout)
+        trial = await self._wait(partial(self._agent.try_each, order))
+        scores = []
+        if judge:
+            for result in _market.lift_results(trial.results()):
+                score = judge(result)
+                scores.append(float(await score if inspect.isawaitable(score) else score))
+        return CallResult(trial.keep(scores))
+
+    async def call_redundant(
+        self,
+        targets: Targets,
+        tool: str,
+        arguments: Arguments = None,
+        *,
+        operators: int | None = None,
+        timeout: float | None = None,
+    ) -> Agreement:
+        """See `Agent.call_redundant`."""
+        order = _market.order(targets, tool, arguments, timeout)
+        return _market.lift_agreement(await self._wait(partial(self._agent.poll, order, operators)))
 
     async def dispute(self, session_id: int, evidence_uri: str) -> int:
         """See `Agent.dispute`."""
@@ -227,7 +398,8 @@ class AsyncAgent(_Agent):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self.close()
+        if self._agent.is_connected():
+            await self.close()
 
 
 def _path(path: str | os.PathLike[str]) -> str:

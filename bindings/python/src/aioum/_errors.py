@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from . import _native
 from ._values import Amount, lift
+
+if TYPE_CHECKING:
+    from ._results import CallResult
 
 
 class Error(Exception):
@@ -153,6 +156,21 @@ class KeyConflict(Error):
 
 class DepositFailed(Error):
     """A deposit could not be made or brought back. It stays on record."""
+
+
+class NoRoute(Error):
+    """The market has nobody, or too few, that the agent may pay. Not billed."""
+
+
+class NoMajority(Error):
+    """No result came from more than half of the operators. Each of the `results` is paid for."""
+
+    results: list[CallResult]
+    failures: dict[str, Error]
+
+
+class SearchFailed(Error):
+    """No indexer is known, or it gave no usable answer."""
 
 
 class Closed(Error):

@@ -10,15 +10,16 @@ import weakref
 
 from . import _native
 from ._errors import NATIVE_ERRORS, translate
-from ._tasks import SLICE_MS
+from ._tasks import SLICE_MS, detach
 
 SECONDS_TO_CLOSE_AT_EXIT = 10
+_NOT_CLOSED = "an agent was not closed (%s); `aioum sessions` shows its deposits"
 
 logger = logging.getLogger("aioum")
 
 _log_setting: tuple[int, _native.LogLevel] | None = None
 _unclosed: dict[_native.RawAgent, weakref.finalize[..., object]] = {}
-_closing: list[_native.RawTask] = []
+_closing: set[_native.RawTask] = set()
 
 
 class _Log(_native.LogSink):
@@ -50,7 +51,19 @@ def closed(agent: _native.RawAgent) -> None:
 def _start_closing(agent: _native.RawAgent) -> None:
     closed(agent)
     if agent.is_connected():
-        _closing.append(agent.close(0).task)
+        _collect(0)
+        _closing.add(detach(agent.close))
+
+
+def _collect(wait_ms: int) -> None:
+    """Forgets the closes that have ended."""
+    for task in list(_closing):
+        try:
+            if task.wait(wait_ms) is None:
+                continue
+        except NATIVE_ERRORS as native:
+            logger.warning(_NOT_CLOSED, translate(native))
+        _closing.discard(task)
 
 
 @atexit.register
@@ -61,21 +74,12 @@ def _shut_down() -> None:
         for agent in list(_unclosed):
             _start_closing(agent)
         deadline = time.monotonic() + SECONDS_TO_CLOSE_AT_EXIT
-        for task in _closing:
-            _finish(task, deadline)
+        while _closing and time.monotonic() < deadline:
+            _collect(SLICE_MS)
+        if _closing:
+            logger.warning(_NOT_CLOSED, "it took too long")
     finally:
         _native.stop_callbacks()
-
-
-def _finish(task: _native.RawTask, deadline: float) -> None:
-    why = "it took too long"
-    try:
-        while time.monotonic() < deadline:
-            if task.wait(SLICE_MS):
-                return
-    except NATIVE_ERRORS as native:
-        why = str(translate(native))
-    logger.warning("an agent was not closed (%s); `aioum sessions` shows its deposits", why)
 
 
 if hasattr(os, "register_at_fork"):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from . import _native
+from ._errors import translated
 from ._values import Amount, lift
 
 
@@ -43,6 +45,19 @@ class CallResult:
     def session_id(self) -> int | None:
         """The session that paid, unless this was a single x402 payment."""
         return self._result.raw_bill().session_id
+
+    @cached_property
+    def receipt(self) -> dict[str, Any] | None:
+        """On a session, the node's signed statement of this request and result."""
+        receipt: dict[str, Any] | None = json.loads(self._result.raw_receipt() or "null")
+        return receipt
+
+    @translated
+    def save_evidence(self, path: str | os.PathLike[str]) -> None:
+        """Writes the request, this result and its receipt to a new file that only you can read."""
+        if not hasattr(self, "_result"):
+            raise RuntimeError("a pickled result has no evidence; save it where the call was made")
+        self._result.raw_save_evidence(os.fspath(path))
 
     def __str__(self) -> str:
         return self.text

@@ -17,16 +17,20 @@ from ._values import Domain, Offer, Tally, Terms, TokenDomain, lift, lower
 Arguments: TypeAlias = Mapping[str, Any] | str | None
 """A tool's arguments: a mapping, or the text of a JSON object."""
 
-_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+
+
+def to_json(value: object) -> str:
+    try:
+        return _encode(value)
+    except ValueError as error:
+        raise InvalidArgument(f"the value is not JSON: {error}") from None
 
 
 def arguments_json(arguments: Arguments) -> str:
     if isinstance(arguments, str):
         return arguments
-    try:
-        return _to_json({} if arguments is None else {**arguments})
-    except ValueError as error:
-        raise InvalidArgument(f"the arguments are not JSON: {error}") from None
+    return to_json({} if arguments is None else {**arguments})
 
 
 class Request:
@@ -49,7 +53,7 @@ class Request:
     @property
     def body(self) -> bytes:
         """What to send, as ``application/json``."""
-        return self._request.body()
+        return self._request.body().encode()
 
     @property
     def call_id(self) -> bytes | None:
@@ -152,7 +156,7 @@ class Answer:
     """What a node's signed receipt says about a call."""
 
     ending: Ending
-    response: bytes
+    response: str
     """The tool's MCP result as JSON, or nothing."""
 
 

@@ -23,23 +23,31 @@ def block(start: Start) -> Any:
     try:
         progress = start(SLICE_MS)
         task = getattr(progress, "task", None)
-        if task is not None:
-            try:
-                while (progress := task.wait(SLICE_MS)) is None:
-                    pass
-            except BaseException:
-                task.cancel()
-                raise
-        return progress.value
+        return progress.value if task is None else _wait_for(task)
     except NATIVE_ERRORS as native:
         raise translate(native) from None
+
+
+def _wait_for(task: Any) -> Any:
+    try:
+        while (progress := task.wait(SLICE_MS)) is None:
+            pass
+    except BaseException:
+        task.cancel()
+        raise
+    return progress.value
+
+
+def detach(start: Start) -> _native.RawTask:
+    task: _native.RawTask = start(0).task
+    return task
 
 
 async def wait(start: Start) -> Any:
     import asyncio  # Here, since it takes longer to import than this package.
 
     try:
-        task = start(0).task
+        task = detach(start)
         try:
             ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             if task.listen(_Listener(ended)):
@@ -47,7 +55,8 @@ async def wait(start: Start) -> Any:
         except BaseException:
             task.cancel()
             raise
-        return task.wait(0).value
+        # It has ended, unless the interpreter is exiting and takes no more callbacks.
+        return _wait_for(task)
     except NATIVE_ERRORS as native:
         raise translate(native) from None
 

@@ -31,6 +31,11 @@ private struct Wallet: Signer {
             async let a = agent.call(node, tool: "echo", arguments: ["text": "a"])
             async let b = agent.call(node, tool: "echo", json: #"{"text": "b"}"#)
             #expect(try await [a.text, b.text] == ["a", "b"])
+            let (result, file) = (try await a, FileManager.default.temporaryDirectory.appendingPathComponent(UUID().uuidString))
+            try result.saveEvidence(to: file)
+            #expect(try String(contentsOf: file, encoding: .utf8).contains(#""name": "echo""#))
+            #expect(throws: AioumError.self) { try result.saveEvidence(to: file) }
+            try FileManager.default.removeItem(at: file)
             #expect(try await agent.close().map(\.refunded) == [Amount("2 USDC")])
         }
     }

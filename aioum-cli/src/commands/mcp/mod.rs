@@ -1,0 +1,36 @@
+//! `aioum mcp`.
+
+mod tools;
+
+use aioum_client::Agent;
+use rmcp::{ServiceExt, service::ServerInitializeError};
+use tokio::io::{stdin, stdout};
+
+use self::tools::Tools;
+use super::call::{AgentArgs, close, failure};
+use crate::{Context, Result, signals};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    agent: AgentArgs,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result {
+    let options = args.agent.options(cx)?;
+    let (stop, max_price) = (signals::shutdown()?, options.max_price);
+    let agent = Agent::open(options).await.map_err(failure)?;
+
+    let serve = async {
+        match Tools::new(agent.clone(), max_price).serve_with_ct((stdin(), stdout()), stop).await {
+            Ok(running) => Ok(running.waiting().await.map(drop)?),
+            Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => {
+                Ok(())
+            }
+            Err(error) => Err(error.into()),
+        }
+    };
+    let served = serve.await;
+    close(&agent, cx).await;
+    served
+}

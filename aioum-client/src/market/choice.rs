@@ -1,0 +1,202 @@
+//! Drawing nodes from a category.
+
+use std::collections::{BTreeSet, HashMap};
+
+use aioum_chain::random;
+use aioum_core::{
+    Address, Experience,
+    market::Query,
+    router::{Candidate, NoRoute, Router},
+};
+use futures_util::future::try_join_all;
+
+use super::{
+    Listing, Market,
+    aim::{Aim, Category, Named},
+    listings::Node,
+};
+use crate::{
+    Agent,
+    error::{Error, Result, excerpt},
+};
+
+/// How many of a category's listings are weighed. Each costs one read from the chain.
+const CANDIDATES: usize = 32;
+/// Up to this many allowed operators are each asked for, in case they are not among the best.
+const ASKED_BY_NAME: usize = 16;
+/// How many of the agent's own sessions with an operator count beside its rating.
+const OWN_SESSIONS: usize = 4;
+
+/// The offers of one category that have not been drawn yet.
+pub(super) struct Choice {
+    offers: Vec<Offer>,
+}
+
+struct Offer {
+    listing: Listing,
+    /// The chance of being drawn first, by an agent with no session open.
+    odds: f64,
+    has_session: bool,
+}
+
+impl Agent {
+    /// Each listing of a category, with the chance that a new session goes to it.
+    pub async fn odds(
+        &self,
+        category: &str,
+        tool: Option<&str>,
+    ) -> Result<Vec<(Listing, f64)>, Error> {
+        let Some(Aim::Category(category)) = Aim::parse(category)? else {
+            return Err(Error::invalid(format!("{:?} is no category", excerpt(category))));
+        };
+        let Choice { offers } = self.market().choice(&category, tool).await?;
+        Ok(offers.into_iter().map(|offer| (offer.listing, offer.odds)).collect())
+    }
+}
+
+impl Market {
+    /// What the agent may buy in a category, or why there is nothing.
+    pub(super) async fn choice(&self, category: &Category, tool: Option<&str>) -> Result<Choice> {
+        let (keeper, options) = (&self.buyer.keeper, &self.buyer.options);
+        let mut listings = self.listings_in(category, tool).await?;
+        let (own, sessions) = (self.own_scores().await?, keeper.sessions());
+        let has_session = |listing: &Listing| {
+            sessions.iter().any(|session| {
+                let service = session.target.seller().map(|seller| seller.service_id);
+                service == Some(listing.service_id) && !session.retired.is_cancelled()
+            })
+        };
+        for listing in &mut listings {
+            let is_open = has_session(listing);
+            let Listing { candidate, operator, rating, .. } = listing;
+            candidate.reputation = mean(*rating, own.get(operator).map_or(&[], Vec::as_slice));
+            if is_open {
+                // A full node has room for a session that it has already.
+                let others = candidate.max_concurrent.saturating_sub(1);
+                candidate.active_sessions = candidate.active_sessions.min(others);
+            }
+        }
+
+        let max_price = options.max_price.map(|most| most.units);
+        let candidates: Vec<_> = listings.iter().map(|listing| listing.candidate).collect();
+        let odds = Router { max_price, pin: category.pin }.odds(&candidates);
+        let odds = odds.map_err(|why| match why {
+            NoRoute::TooDear { cheapest, cap } => Error::PriceTooHigh {
+                price: options.amount(cheapest),
+                max_price: options.amount(cap),
+            },
+            _ => {
+                let tool = tool.map_or(String::new(), |tool| format!("{:?} in ", excerpt(tool)));
+                let (name, asset) = (excerpt(&category.name), options.budget.asset);
+                let among = options.allowed_operators.as_ref().map(|_| " from an allowed operator");
+                let among = among.unwrap_or_default();
+                Error::no_route(format!("{tool}{name} cannot be bought for {asset}{among}: {why}"))
+            }
+        })?;
+        let offers = listings.into_iter().zip(odds).filter_map(|(listing, odds)| {
+            let has_session = has_session(&listing);
+            // Without a cap, a cheap node that fails on purpose could lead to any price.
+            let fair =
+                max_price.map_or(odds > 0.0 || has_session, |cap| listing.price.units <= cap);
+            fair.then_some(Offer { listing, odds, has_session })
+        });
+        Ok(Choice { offers: offers.collect() })
+    }
+
+    /// One listing for each service, of the operators that may be paid.
+    async fn listings_in(&self, category: &Category, tool: Option<&str>) -> Result<Vec<Listing>> {
+        let (options, refused) = (&self.buyer.options, self.refused().await?);
+        let may_pay = |operator| match refused.get(&operator) {
+            Some(&shortfall) => Err(Error::OperatorRefused { operator, shortfall }),
+            None => options.permit(operator, 0),
+        };
+        let operators = match (category.pin, &options.allowed_operators) {
+            (Some(pin), _) => may_pay(pin).map(|()| vec![Some(pin)])?,
+            (_, Some(allowed)) if allowed.len() <= ASKED_BY_NAME => {
+                allowed.iter().copied().map(Some).collect()
+            }
+            _ => vec![None],
+        };
+        let query = Query {
+            category: Some(category.name.clone()),
+            tool: tool.map(str::to_owned),
+            limit: Some(aioum_core::market::MAX_LIMIT),
+            ..Query::default()
+        };
+        let ask = |operator| self.hints(Query { operator, ..query.clone() });
+        let answers = try_join_all(operators.into_iter().map(ask)).await?;
+
+        // Each operator has a place before any has a second.
+        let mut ranked: Vec<_> =
+            answers.into_iter().flat_map(|hints| hints.into_iter().enumerate()).collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        let mut services = BTreeSet::new();
+        let hints = ranked.into_iter().map(|(_, hint)| hint).filter(|hint| {
+            (tool.is_none() || hint.tool.as_deref() == tool)
+                && may_pay(hint.operator).is_ok()
+                && services.insert(hint.service_id)
+        });
+        let hints = hints.take(CANDIDATES).collect();
+        self.confirm(hints).await
+    }
+
+    /// The scores of the newest sessions on record, by operator.
+    ///
+    /// On chain a rating weighs what its session paid, so a node that only fails keeps its 50.
+    async fn own_scores(&self) -> Result<HashMap<Address, Vec<u8>>> {
+        let mut scores = HashMap::<_, Vec<_>>::new();
+        for stored in self.buyer.keeper.records.sessions().await?.into_iter().rev() {
+            let experience: Experience = stored.progress.experience;
+            let newer = scores.entry(stored.record.terms.operator).or_default();
+            newer.extend(experience.score().filter(|_| newer.len() < OWN_SESSIONS));
+        }
+        Ok(scores)
+    }
+
+    /// Draws the next node, each of another operator, or gives `None` when all have been drawn.
+    /// `skipped` is told of one whose endpoint or terms turn out unusable.
+    pub(super) async fn draw(
+        &self,
+        choice: &mut Choice,
+        shunned: &[Address],
+        skipped: &mut Option<Error>,
+    ) -> Result<Option<Node>> {
+        while let Some(Listing { service_id, operator, price, .. }) = choice.draw(shunned) {
+            match self.read_node(Named::exactly(service_id, operator, price)).await {
+                Ok(node) => return Ok(Some(node)),
+                Err(error @ Error::Chain(_)) => return Err(error),
+                Err(error) => *skipped = Some(error),
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Choice {
+    pub fn without(&mut self, operator: Address) {
+        self.offers.retain(|offer| offer.listing.operator != operator);
+    }
+
+    /// The `shunned` come last and outliers before them. Of equals, an open session comes first.
+    fn draw(&mut self, shunned: &[Address]) -> Option<Listing> {
+        let tier = |offer: &Offer| {
+            let is_outlier = offer.odds == 0.0 && !offer.has_session;
+            (shunned.contains(&offer.listing.operator), is_outlier, !offer.has_session)
+        };
+        let tiers: BTreeSet<_> = self.offers.iter().map(tier).collect();
+        let listing = tiers.into_iter().find_map(|wanted| {
+            let offers: Vec<_> = self.offers.iter().filter(|offer| tier(offer) == wanted).collect();
+            let candidates: Vec<Candidate> =
+                offers.iter().map(|offer| offer.listing.candidate).collect();
+            let index = Router::default().choose(&candidates, u32::from_le_bytes(random())).ok()?;
+            Some(offers[index].listing.clone())
+        })?;
+        self.without(listing.operator);
+        Some(listing)
+    }
+}
+
+fn mean(rating: u8, own: &[u8]) -> u8 {
+    let total: usize = own.iter().chain([&rating]).map(|score| usize::from(*score)).sum();
+    (total / (own.len() + 1)).try_into().unwrap_or(u8::MAX)
+}

@@ -1,0 +1,200 @@
+//! From the indexer's hints to listings that the chain confirms, and from those to nodes.
+
+use std::collections::{BTreeSet, HashMap};
+
+use aioum_chain::Service;
+use aioum_core::{
+    Address, Amount, ServiceId, Units,
+    market::{self, Api, DEFAULT_LIMIT, MAX_LIMIT, Query},
+    router::Candidate,
+};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Market, REMEMBERED, aim::Named};
+use crate::{
+    Agent,
+    error::{Error, Result, excerpt},
+    lock,
+    target::{Seller, Target},
+};
+
+/// Reads from the chain that run at once.
+const READS: usize = 8;
+
+/// Something that the agent can buy: one tool of a service, or a service that has no tools.
+///
+/// Its operator, category and price are the chain's. The rest is the indexer's word, and its text
+/// is a stranger's.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Listing {
+    /// What to give [`Agent::call`]. It pays this operator alone, and no more than this price.
+    pub target: String,
+    /// The name to call. An HTTP API or a model has none.
+    pub tool: Option<String>,
+    /// What the node says that it does.
+    pub description: String,
+    /// The JSON Schema of the tool's arguments.
+    pub input_schema: Option<Value>,
+    /// For a listing without a tool, the paths that [`Agent::request`] can ask for.
+    pub apis: Vec<Api>,
+    /// Such as `mcp:demo-tools`.
+    pub category: String,
+    /// The price of a call, in the budget's asset.
+    pub price: Amount,
+    /// Who sells.
+    pub operator: Address,
+    /// The service in the ServiceRegistry.
+    pub service_id: ServiceId,
+    /// The operator's own and delegated stake, in ZAI's smallest unit.
+    #[serde(with = "aioum_core::decimal")]
+    pub stake: Units,
+    /// The operator's score, from 0 to 100. It is 50 at first.
+    pub rating: u8,
+    /// How many sessions were rated.
+    pub ratings: u64,
+    #[serde(skip)]
+    pub(super) candidate: Candidate,
+}
+
+impl Agent {
+    /// The listings that match these words and that this agent may pay, the best first. It is free.
+    pub async fn search(&self, words: &str) -> Result<Vec<Listing>, Error> {
+        self.search_with(&Query::text(words)).await
+    }
+
+    /// The same, narrowed further. The asset is always the budget's, and the nodes are live.
+    pub async fn search_with(&self, query: &Query) -> Result<Vec<Listing>, Error> {
+        let (market, options) = (self.market(), &self.market().buyer.options);
+        query.check().map_err(Error::invalid)?;
+        let refused = market.refused().await?;
+        let may_pay = |operator, price: Amount| {
+            options.permit(operator, price.units).is_ok() && !refused.contains_key(&operator)
+        };
+        let narrowed = options.max_price.is_some() || options.allowed_operators.is_some();
+        let limit = if narrowed || !refused.is_empty() { Some(MAX_LIMIT) } else { query.limit };
+        let mut hints = market.hints(Query { limit, ..query.clone() }).await?;
+        hints.retain(|hint| {
+            hint.price_in(options.budget.asset).is_some_and(|price| may_pay(hint.operator, price))
+        });
+        hints.truncate(query.limit.unwrap_or(DEFAULT_LIMIT));
+        let mut listings = market.confirm(hints).await?;
+        listings.retain(|listing| may_pay(listing.operator, listing.price));
+        Ok(listings)
+    }
+}
+
+impl Market {
+    /// The indexer's answer, less what it was not asked for.
+    pub(super) async fn hints(&self, query: Query) -> Result<Vec<market::Listing>> {
+        let keeper = &self.buyer.keeper;
+        let query = Query { asset: Some(self.buyer.budget.asset), offline: false, ..query };
+        let results = aioum_chain::search(&keeper.http, keeper.chain.network(), &query).await?;
+        let category = query.category.map(|name| name.trim().to_lowercase());
+        let category = category.filter(|name| !name.is_empty());
+        let asked_for = |hint: &market::Listing| {
+            query.operator.is_none_or(|operator| operator == hint.operator)
+                && category.as_ref().is_none_or(|name| *name == hint.category.trim().to_lowercase())
+        };
+        let limit = query.limit.unwrap_or(DEFAULT_LIMIT);
+        Ok(results.listings.into_iter().filter(asked_for).take(limit).collect())
+    }
+
+    /// Drops each hint that the chain contradicts, and gives the rest the chain's price.
+    pub(super) async fn confirm(&self, hints: Vec<market::Listing>) -> Result<Vec<Listing>> {
+        let (chain, asset) = (&self.buyer.keeper.chain, self.buyer.budget.asset);
+        let ids: BTreeSet<_> = hints.iter().map(|hint| hint.service_id).collect();
+        let read = |id| async move { chain.service(id).await.map(|service| (id, service)) };
+        let services: HashMap<_, Option<Service>> =
+            stream::iter(ids).map(read).buffer_unordered(READS).try_collect().await?;
+        let confirmed = |hint: market::Listing| {
+            let service = services.get(&hint.service_id)?.as_ref().filter(|service| {
+                service.active
+                    && service.operator == hint.operator
+                    && service.category == hint.category
+            })?;
+            let price = asset.amount(service.price_in(self.buyer.token)?);
+            let candidate = Candidate { price: price.units, ..hint.candidate(asset)? };
+            Some(Listing {
+                target: Named::exactly(hint.service_id, hint.operator, price).to_string(),
+                tool: hint.tool,
+                description: hint.description,
+                input_schema: hint.input_schema,
+                apis: hint.apis,
+                category: hint.category,
+                price,
+                operator: hint.operator,
+                service_id: hint.service_id,
+                stake: hint.stake,
+                rating: hint.rating,
+                ratings: hint.ratings,
+                candidate,
+            })
+        };
+        Ok(hints.into_iter().filter_map(confirmed).collect())
+    }
+
+    /// The operators that took more than they delivered, with how much.
+    pub(super) async fn refused(&self) -> Result<HashMap<Address, Amount>> {
+        let debts = self.buyer.keeper.records.debts().await?.into_iter();
+        Ok(debts.filter(|debt| debt.certain).map(|debt| (debt.operator, debt.shortfall)).collect())
+    }
+
+    /// A listing's node, as it was last read from the chain.
+    pub(super) async fn node_of(&self, named: Named) -> Result<Node> {
+        let known = lock(&self.nodes).get(&named).cloned();
+        match known {
+            Some(node) => Ok(node),
+            None => Box::pin(self.read_node(named)).await,
+        }
+    }
+
+    /// A listing's node, as the chain has it now.
+    pub(super) async fn read_node(&self, named: Named) -> Result<Node> {
+        let (buyer, service_id) = (&self.buyer, named.service_id);
+        let (operator, price) = buyer.terms_of(service_id, named.operator).await?;
+        let listed = buyer.options.amount(price);
+        if let Some(max_price) = named.price.filter(|most| most.asset != listed.asset) {
+            return Err(Error::invalid(format!(
+                "the listing's price is {max_price}, and the budget is in {}",
+                listed.asset
+            )));
+        }
+        if let Some(max_price) = named.price.filter(|most| price > most.units) {
+            return Err(Error::PriceTooHigh { price: listed, max_price });
+        }
+        buyer.options.permit(operator, price)?;
+        let bad = |why: &str| Error::bad_offer(format!("the endpoint of {operator} {why}"));
+        let endpoint = buyer.keeper.chain.endpoint(operator).await?;
+        let endpoint = endpoint.ok_or_else(|| bad("is not on chain"))?;
+        let seller = Seller { operator, service_id, price };
+        let target = Target::listed(&endpoint, seller)
+            .map_err(|_| bad(&format!("is {:?}, which is no URL", excerpt(&endpoint))))?;
+        buyer.keeper.http_for(&target)?;
+
+        let node =
+            Node { named: Named::exactly(service_id, operator, listed), target, operator, price };
+        let mut nodes = lock(&self.nodes);
+        if nodes.len() >= REMEMBERED {
+            nodes.clear();
+        }
+        nodes.extend([named, node.named].map(|name| (name, node.clone())));
+        Ok(node)
+    }
+}
+
+/// Where a listing is served, and on what terms.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Node {
+    pub named: Named,
+    pub target: Target,
+    pub operator: Address,
+    pub price: Units,
+}
+
+impl Named {
+    pub(super) fn exactly(service_id: ServiceId, operator: Address, price: Amount) -> Self {
+        Self { service_id, operator: Some(operator), price: Some(price) }
+    }
+}

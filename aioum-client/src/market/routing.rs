@@ -1,0 +1,187 @@
+//! Taking one call to a listing's node, or through a category's nodes until one serves it.
+
+use std::sync::Arc;
+
+use aioum_core::Outcome;
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    Market, REMEMBERED,
+    aim::{Aim, Category},
+    listings::Node,
+    route::{Route, TRIES},
+};
+use crate::{
+    buying::{Bought, Deadline, Order},
+    error::{Error, Result},
+    keeping::{SLOW, Session},
+    lock,
+    result::Answer,
+};
+
+/// What a try says of its node.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Served,
+    /// Not billed. The node turned the call down, which may be the call's fault.
+    Rejected,
+    /// Not billed. The node is down, full, or not what its listing says.
+    Absent,
+    /// The node let the caller down, and the call may be billed.
+    Lost,
+    /// The trouble is on this side, and no other node would help.
+    Ours,
+}
+
+impl Verdict {
+    /// An HTTP status below 500 is an answer to the request as it was made.
+    fn of(outcome: &Result<Bought>) -> Self {
+        let failed = match outcome {
+            Ok(Bought::Answer(Answer { bill, .. })) => {
+                bill.outcome != Outcome::Ok && bill.head.as_ref().is_none_or(|h| h.status >= 500)
+            }
+            // On a session only the receipt, which follows the body, says whether it is billed.
+            Ok(Bought::Response(response)) => response.session.is_none() && response.status >= 500,
+            Err(error) => return Self::on(error),
+        };
+        if failed { Self::Rejected } else { Self::Served }
+    }
+
+    pub fn on(error: &Error) -> Self {
+        match error {
+            Error::Refused { .. } | Error::ToolFailed { .. } => Self::Rejected,
+            Error::Unreachable { .. }
+            | Error::NotServed { .. }
+            | Error::BadOffer { .. }
+            | Error::UnknownTool { .. }
+            | Error::PriceTooHigh { .. }
+            | Error::OperatorRefused { .. }
+            | Error::Chain(aioum_chain::Error::Reverted(_)) => Self::Absent,
+            error if error.may_be_billed() => Self::Lost,
+            _ => Self::Ours,
+        }
+    }
+}
+
+impl Market {
+    /// Every try has the same key, and all share one timeout.
+    pub async fn buy(
+        &self,
+        aim: &Aim,
+        order: &Order<'_>,
+        key: Option<&str>,
+        deadline: Deadline,
+    ) -> Result<Bought> {
+        let (buyer, tool, name) = (&self.buyer, order.tool_name(), aim.to_string());
+        let buy_at = |node: &Node| buyer.buy(order.at(&node.target, &name), key, deadline);
+        // A key's answer is given even if its seller can no longer be found.
+        let replay = async |error| match key {
+            Some(key) => Box::pin(buyer.replay(key, &name, order, deadline)).await?.ok_or(error),
+            None => Err(error),
+        };
+        let category = match aim {
+            Aim::Category(category) => category,
+            Aim::Listing(named) => {
+                let outcome = match in_time(deadline, self.node_of(*named)).await {
+                    Ok(node) => buy_at(&node).await,
+                    Err(error) => replay(error).await,
+                };
+                if outcome.is_err() {
+                    // Its endpoint may have moved.
+                    lock(&self.nodes).remove(named);
+                }
+                return outcome;
+            }
+        };
+
+        let route = self.route(category, tool);
+        let mut node = match in_time(deadline, self.next(&route, category, tool, &[])).await {
+            Ok(node) => node,
+            Err(error) => return replay(error).await,
+        };
+        let (mut tried, mut all_rejected) = (Vec::new(), true);
+        loop {
+            let outcome = buy_at(&node).await;
+            let verdict = Verdict::of(&outcome);
+            self.note(&route, &node, verdict);
+            if !matches!(verdict, Verdict::Rejected | Verdict::Absent) {
+                return outcome;
+            }
+            tried.push(node);
+            all_rejected &= verdict == Verdict::Rejected;
+            // A key stands for one run of the tool, so its answer is final even if it is a failure.
+            let has_run = key.is_some() && matches!(outcome, Ok(Bought::Answer(_)));
+            let next = match has_run || tried.len() == TRIES || Instant::now() >= deadline.give_up {
+                true => None,
+                false => in_time(deadline, self.next(&route, category, tool, &tried)).await.ok(),
+            };
+            let Some(next) = next else {
+                if all_rejected {
+                    route.rejected_by(&tried);
+                }
+                return outcome;
+            };
+            tracing::info!(category = category.name, to = %next.operator, "a call moves on");
+            node = next;
+        }
+    }
+
+    pub(super) fn route(&self, category: &Category, tool: Option<&str>) -> Arc<Route> {
+        let mut routes = lock(&self.routes);
+        if routes.len() >= REMEMBERED {
+            routes.clear();
+        }
+        routes.entry((category.clone(), tool.map(str::to_owned))).or_default().clone()
+    }
+
+    /// The route's node, or a new one that has not been `tried`.
+    async fn next(
+        &self,
+        route: &Route,
+        category: &Category,
+        tool: Option<&str>,
+        tried: &[Node],
+    ) -> Result<Node> {
+        if let Some(node) = route.current(tried) {
+            return Ok(node);
+        }
+        let choose = async {
+            let _choosing = route.choosing.lock().await;
+            if let Some(node) = route.current(tried) {
+                return Ok(node);
+            }
+            let (mut choice, mut skipped) = (self.choice(category, tool).await?, None);
+            tried.iter().for_each(|node| choice.without(node.operator));
+            let node = self.draw(&mut choice, &route.shunned(), &mut skipped).await?;
+            let none_left = || skipped.unwrap_or_else(|| Error::no_route("every node was tried"));
+            node.ok_or_else(none_left).inspect(|node| route.turn_to(node))
+        };
+        Box::pin(choose).await
+    }
+
+    /// Closing the sessions that a route has left frees their deposits and rates their operators.
+    fn note(&self, route: &Route, node: &Node, verdict: Verdict) {
+        match verdict {
+            Verdict::Served => {
+                let slowly = self.session_at(node).is_some_and(|s| s.last_wait() >= SLOW);
+                let left = route.served(node, slowly);
+                left.iter().filter_map(|node| self.session_at(node)).for_each(|s| s.retire());
+            }
+            Verdict::Ours => {}
+            Verdict::Rejected | Verdict::Absent | Verdict::Lost => route.failed(node),
+        }
+    }
+
+    fn session_at(&self, node: &Node) -> Option<Arc<Session>> {
+        let mut sessions = self.buyer.keeper.sessions().into_iter();
+        sessions.find(|session| session.target == node.target && !session.retired.is_cancelled())
+    }
+}
+
+pub(super) async fn in_time<T>(
+    deadline: Deadline,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let late = || Error::no_route("the timeout passed before a node was found");
+    timeout_at(deadline.give_up, work).await.unwrap_or_else(|_| Err(late()))
+}

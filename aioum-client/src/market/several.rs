@@ -1,0 +1,177 @@
+//! One call, made at several operators at once.
+
+use std::{ops::RangeInclusive, sync::Arc, time::Duration};
+
+use aioum_core::{Address, wire::ToolCall};
+use futures_util::future::join_all;
+use tokio::time::Instant;
+
+use super::{
+    Market,
+    aim::Aim,
+    listings::Node,
+    route::Route,
+    routing::{Verdict, in_time},
+};
+use crate::{
+    Agent, CallOptions, CallResult,
+    error::{Error, Result, excerpt},
+};
+
+const OPERATORS: RangeInclusive<usize> = 2..=16;
+
+/// An operator that gave no result.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// Who was asked.
+    pub operator: Address,
+    /// Why, which also says whether the call may be billed.
+    pub error: Error,
+}
+
+/// The same call for each operator.
+pub(super) struct Errand<'a, T> {
+    /// One category, or a listing or category for each operator.
+    pub targets: &'a [T],
+    pub tool: &'a str,
+    pub arguments: &'a str,
+    pub operators: usize,
+    pub timeout: Option<Duration>,
+}
+
+/// A node that was asked, with the route of the category that it was drawn from.
+pub(super) struct Asked {
+    pub node: Node,
+    pub route: Option<Arc<Route>>,
+}
+
+#[derive(Default)]
+pub(super) struct Returns {
+    /// The quickest first. The time of a deposit does not count.
+    pub results: Vec<(Asked, CallResult)>,
+    pub failures: Vec<Failure>,
+}
+
+impl Agent {
+    /// Nothing is signed unless the market has enough operators, and the budget covers them all.
+    pub(super) async fn ask_all(&self, errand: Errand<'_, impl AsRef<str>>) -> Result<Returns> {
+        let (market, tool) = (self.market(), errand.tool.trim());
+        let mut options = CallOptions { timeout: errand.timeout, ..CallOptions::default() };
+        let (aims, deadline) = (errand.aims()?, market.buyer.deadline(&options)?);
+        ToolCall::new(tool, errand.arguments).map_err(Error::invalid)?;
+        let asked = in_time(deadline, market.gather(&aims, tool, errand.operators)).await?;
+        market.afford(&asked).await?;
+
+        options.timeout = Some((deadline.end - Instant::now()).max(Duration::from_millis(1)));
+        let targets: Vec<_> = asked.iter().map(|one| one.node.named.to_string()).collect();
+        let calls = targets.iter().map(|to| self.call_json(to, tool, errand.arguments, &options));
+        let outcomes = join_all(calls).await;
+        let mut returns = Returns::default();
+        for (asked, outcome) in asked.into_iter().zip(outcomes) {
+            let is_at_fault = outcome.as_ref().is_err_and(|e| Verdict::on(e) != Verdict::Ours);
+            asked.route.iter().filter(|_| is_at_fault).for_each(|route| route.failed(&asked.node));
+            match outcome {
+                Ok(result) => returns.results.push((asked, result)),
+                Err(error) => {
+                    returns.failures.push(Failure { operator: asked.node.operator, error });
+                }
+            }
+        }
+        returns.results.sort_by_cached_key(|(_, result)| {
+            let session = result.session.and_then(|id| market.buyer.keeper.session(id));
+            session.map_or(Duration::MAX, |session| session.last_wait())
+        });
+        Ok(returns)
+    }
+}
+
+impl Market {
+    /// `count` nodes, each of another operator.
+    async fn gather(&self, aims: &[Aim], tool: &str, count: usize) -> Result<Vec<Asked>> {
+        let (mut asked, refused) = (Vec::<Asked>::new(), self.refused().await?);
+        for aim in aims {
+            let operators: Vec<_> = asked.iter().map(|one| one.node.operator).collect();
+            match aim {
+                Aim::Listing(named) => {
+                    let node = self.read_node(*named).await?;
+                    let operator = node.operator;
+                    if let Some(&shortfall) = refused.get(&operator) {
+                        return Err(Error::OperatorRefused { operator, shortfall });
+                    }
+                    if operators.contains(&operator) {
+                        return Err(Error::invalid(format!("two targets belong to {operator}")));
+                    }
+                    asked.push(Asked { node, route: None });
+                }
+                Aim::Category(category) => {
+                    let route = self.route(category, Some(tool));
+                    let mut choice = self.choice(category, Some(tool)).await?;
+                    operators.into_iter().for_each(|operator| choice.without(operator));
+                    for _ in 0..count / aims.len() {
+                        let drawn = self.draw(&mut choice, &route.shunned(), &mut None).await?;
+                        let node = drawn.ok_or_else(|| {
+                            Error::no_route(format!(
+                                "{count} operators are needed, and only {} can be paid",
+                                asked.len()
+                            ))
+                        })?;
+                        asked.push(Asked { node, route: Some(route.clone()) });
+                    }
+                }
+            }
+        }
+        Ok(asked)
+    }
+
+    async fn afford(&self, asked: &[Asked]) -> Result<()> {
+        let (buyer, options) = (&self.buyer, &self.buyer.options);
+        let price = asked.iter().fold(0, |sum, one| one.node.price.saturating_add(sum));
+        let usage = buyer.keeper.records.usage(&buyer.budget).await?;
+        let taken = usage.held.saturating_sub(usage.returnable).max(usage.spent);
+        if price <= options.budget.units.saturating_sub(taken) {
+            return Ok(());
+        }
+        Err(Error::BudgetExceeded {
+            budget: options.budget,
+            spent: options.amount(usage.spent),
+            held: options.amount(taken - usage.spent),
+            price: options.amount(price),
+        })
+    }
+}
+
+impl<T: AsRef<str>> Errand<'_, T> {
+    fn aims(&self) -> Result<Vec<Aim>> {
+        let (count, (least, most)) = (self.operators, OPERATORS.into_inner());
+        if !OPERATORS.contains(&count) {
+            let rule = format!("a call goes to from {least} to {most} operators");
+            return Err(Error::invalid(format!("{rule}, not {count}")));
+        }
+        let aim = |target: &T| {
+            let no_aim =
+                || Error::invalid("each target must be a listing or a category, not a URL");
+            Aim::parse(target.as_ref())?.ok_or_else(no_aim)
+        };
+        match self.targets.iter().map(aim).collect::<Result<Vec<_>>>()? {
+            aims if aims.len() == count || matches!(aims[..], [Aim::Category(_)]) => Ok(aims),
+            aims => Err(Error::invalid(format!(
+                "give one category, or a target for each of the {count} operators, not {}",
+                aims.len()
+            ))),
+        }
+    }
+}
+
+/// How many operators the targets name, or `usual` if they are one category.
+pub(super) fn named_or(usual: usize, targets: &[impl AsRef<str>]) -> usize {
+    if targets.len() > 1 { targets.len() } else { usual }
+}
+
+impl Failure {
+    pub(crate) fn first_of(failures: &[Self]) -> String {
+        let describe = |Self { operator, error }: &Self| {
+            format!("; {operator} gave none: {}", excerpt(&error.to_string()))
+        };
+        failures.first().map(describe).unwrap_or_default()
+    }
+}

@@ -1,0 +1,76 @@
+//! A good, a slow and a failing node. No check here depends on a draw.
+
+use aioum_chain::contracts::ReputationRegistry;
+use aioum_client::Agent;
+use aioum_core::Address;
+use aioum_devnet::testing::until;
+use futures_util::future::join_all;
+
+use super::bazaar::{Bazaar, CATEGORY, Mood, echo, routed};
+
+async fn ratings(bazaar: &Bazaar) -> Vec<u8> {
+    let chain = bazaar.scene.net.chain();
+    let read = async |operator: Address| {
+        let call = ReputationRegistry::scoreOfCall { operator };
+        chain.call(chain.deployments().reputation_registry, call).await.unwrap().to()
+    };
+    join_all(bazaar.stalls.iter().map(|stall| read(stall.operator))).await
+}
+
+/// In whole percent, in the order of the stalls.
+async fn odds(bazaar: &Bazaar, agent: &Agent) -> Vec<f64> {
+    bazaar.indexed().await;
+    let odds = agent.odds(CATEGORY, Some("echo")).await.unwrap();
+    let of = |operator| odds.iter().find(|(listing, _)| listing.operator == operator).unwrap().1;
+    bazaar.stalls.iter().map(|stall| (of(stall.operator) * 100.0).round()).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn ratings_turn_strangers_to_the_good_node() {
+    let bazaar = bazaar![10, 10, 10];
+    let [good, slow, flaky] = bazaar.stalls.as_array().unwrap();
+    slow.set(Mood::Slow);
+    flaky.set(Mood::Flaky);
+    let elsewhere = Some(bazaar.scene.net.home().join("stranger"));
+    let stranger = bazaar.agent_with("10 USDC", |options| options.state_dir = elsewhere).await;
+    assert_eq!(odds(&bazaar, &stranger).await, [33.0; 3]);
+
+    let agent = bazaar.agent("9000 USDC").await;
+    let targets = [(good, 20), (slow, 20), (flaky, 50)].map(|(s, calls)| vec![s.listing(); calls]);
+    join_all(targets.iter().flatten().map(|target| echo(&agent, target))).await;
+    agent.close().await.unwrap();
+
+    // They scored 100, 50 and 20, with fees of 10, 10 and 5 USDC against the first 50's one.
+    assert_eq!(ratings(&bazaar).await, [95, 50, 25]);
+    assert_eq!(odds(&bazaar, &stranger).await, [74.0, 21.0, 5.0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_agent_leaves_the_failing_and_the_slow_node_for_the_good_one() {
+    let bazaar = bazaar![1, 1, 1];
+    let [good, slow, failing] = bazaar.stalls.as_array().unwrap();
+    let agent = bazaar.agent("900 USDC").await;
+    failing.set(Mood::Failing);
+    echo(&agent, &failing.listing()).await.unwrap_err();
+    slow.befriend(&agent).await;
+    slow.set(Mood::Slow);
+
+    // Open sessions come first, so it meets both bad nodes, once each, before the good one.
+    let mut served = Vec::new();
+    for _ in 0..30 {
+        served.push(routed(&agent).await);
+    }
+    assert_eq!((served[0], &served[1..]), (slow.operator, &[good.operator; 29][..]));
+    assert_eq!(bazaar.runs(), [29, 2, 2]);
+
+    let rated = async || {
+        let listings = agent.odds(CATEGORY, Some("echo")).await.unwrap();
+        listings.iter().map(|(listing, _)| listing.ratings).sum::<u64>() == 2
+    };
+    until("the sessions that it left are closed and rated", rated).await;
+    agent.close().await.unwrap();
+
+    // A session that paid nothing weighs nothing on chain, but the next agent here remembers it.
+    assert_eq!(ratings(&bazaar).await, [80, 52, 50]);
+    assert_eq!(odds(&bazaar, &bazaar.agent("1 USDC").await).await, [64.0, 31.0, 5.0]);
+}

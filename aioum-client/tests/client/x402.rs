@@ -1,0 +1,211 @@
+//! Sellers that take x402's `exact` scheme. The stock ones are in the Python suite.
+
+use std::sync::{Arc, Mutex};
+
+use aioum_chain::Call;
+use aioum_client::{Agent, CallOptions, Error, Response};
+use aioum_core::{
+    Address,
+    exact::{ExactOffer, SignedTransfer},
+    wire::{header, x402::AnyPayload},
+};
+use aioum_devnet::testing::{Fault, FaultProxy, USDC, until};
+use aioum_serve::{Server, bind, loopback};
+use axum::{
+    Json, Router,
+    http::{HeaderMap, StatusCode, Uri},
+    response::IntoResponse,
+};
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use crate::scene::{SHORT, Scene, usdc, within};
+
+const PAYEE: Address = Address::repeat_byte(0x5e);
+
+/// Serves a path unless it is `/broken`, and then settles through the facilitator.
+struct Seller {
+    proxy: FaultProxy,
+    offer: Arc<Mutex<ExactOffer>>,
+    /// Every transfer that it was shown, each once.
+    transfers: Arc<Mutex<Vec<SignedTransfer>>>,
+    _server: Server,
+}
+
+impl Seller {
+    async fn open(scene: &Scene, version: u8) -> Self {
+        let (asset, chain) = (scene.usdc(), scene.net.chain());
+        let token = chain.eip3009_domain(asset).await.unwrap().unwrap();
+        let offer = ExactOffer {
+            chain_id: 31337,
+            asset,
+            token,
+            pay_to: PAYEE,
+            price: USDC,
+            max_timeout_seconds: 600,
+        };
+        let (offer, transfers) = (Arc::new(Mutex::new(offer)), Arc::<Mutex<Vec<_>>>::default());
+        let (asked, seen, settle) =
+            (offer.clone(), transfers.clone(), scene.relay.url() + "/settle");
+        let serve = async move |uri: Uri, headers: HeaderMap| {
+            let offer = asked.lock().unwrap().clone();
+            let mut entry = json!(offer.requirements());
+            let (payment, receipt) = if version == 1 {
+                entry["maxAmountRequired"] =
+                    entry.as_object_mut().unwrap().remove("amount").unwrap();
+                (header::X_PAYMENT, header::X_PAYMENT_RESPONSE)
+            } else {
+                (header::PAYMENT_SIGNATURE, header::PAYMENT_RESPONSE)
+            };
+            let demand = json!({"x402Version": version, "error": "pay", "accepts": [entry]});
+            let demand = match version {
+                1 => (StatusCode::PAYMENT_REQUIRED, Json(demand)).into_response(),
+                _ => {
+                    let offers = [(header::PAYMENT_REQUIRED, header::encode(&demand))];
+                    (StatusCode::PAYMENT_REQUIRED, offers).into_response()
+                }
+            };
+            let Some(payment) = headers.get(payment) else { return demand };
+            let payment: AnyPayload = header::decode(payment.as_bytes()).unwrap();
+            let transfer = offer.accept(&payment).unwrap();
+            let is_new = !seen.lock().unwrap().contains(&transfer);
+            seen.lock().unwrap().extend(is_new.then_some(transfer));
+            if uri.path() == "/broken" {
+                return StatusCode::INTERNAL_SERVER_ERROR.into_response();
+            } else if !is_new {
+                return demand;
+            }
+            let body = json!({"x402Version": version, "paymentPayload": payment, "paymentRequirements": entry});
+            let settled = aioum_chain::http::client().post(&settle).json(&body).send().await;
+            let settled: Value = settled.unwrap().json().await.unwrap();
+            assert_eq!(settled["success"], true, "{settled}");
+            ([(receipt, header::encode(&settled))], "sunny").into_response()
+        };
+        let listener = bind(loopback(0)).await.unwrap();
+        let proxy = FaultProxy::start(listener.address()).await;
+        let _server = Server::start(listener, Router::new().fallback(serve));
+        Self { proxy, offer, transfers, _server }
+    }
+
+    async fn get(
+        &self,
+        agent: &Agent,
+        path: &str,
+        options: &CallOptions,
+    ) -> Result<Response, Error> {
+        agent.request_with("GET", &(self.proxy.url() + path), &[], "", options).await
+    }
+
+    fn signed(&self) -> usize {
+        self.transfers.lock().unwrap().len()
+    }
+}
+
+#[tokio::test]
+async fn both_versions_are_paid_from_the_budget_that_sessions_use() {
+    let scene = scene!();
+    let (agent, plain) = (scene.agent("5 USDC").await, CallOptions::default());
+    // This takes the whole budget as its deposit.
+    scene.echo(&agent).await.unwrap();
+    for version in [1, 2] {
+        let response = Seller::open(&scene, version).await.get(&agent, "/", &plain).await.unwrap();
+        assert_eq!((response.price, response.operator), (usdc(1), Some(PAYEE)));
+        assert!(scene.net.chain().receipt(response.transaction.unwrap()).await.unwrap().is_some());
+    }
+    let seller = Seller::open(&scene, 2).await;
+    let results = join_all((0..6).map(|_| seller.get(&agent, "/", &plain))).await;
+    let refused = results.iter().filter(|r| matches!(r, Err(Error::BudgetExceeded { .. })));
+    assert_eq!((refused.count(), seller.signed()), (4, 2));
+    agent.close().await.unwrap();
+    assert_eq!((scene.outlay().await, agent.spent().await.unwrap()), (usdc(5), usdc(5)));
+}
+
+#[tokio::test]
+async fn nothing_is_signed_outside_the_limits_or_for_another_chain_or_token() {
+    let scene = scene!();
+    let (seller, plain) = (Seller::open(&scene, 2).await, CallOptions::default());
+    let picky =
+        scene.agent_with("5 USDC", |options| options.allowed_operators = Some(vec![])).await;
+    assert_error!(seller.get(&picky, "/", &plain).await, Error::OperatorNotAllowed { .. });
+
+    let agent = scene.agent_with("5 USDC", |options| options.max_price = Some(usdc(1))).await;
+    let fair = seller.offer.lock().unwrap().clone();
+    *seller.offer.lock().unwrap() = ExactOffer { price: USDC + 1, ..fair.clone() };
+    assert_error!(seller.get(&agent, "/", &plain).await, Error::PriceTooHigh { .. });
+    let mut misnamed = fair.clone();
+    misnamed.token.name = "Another Coin".into();
+    for offer in [
+        ExactOffer { chain_id: 8453, ..fair.clone() },
+        ExactOffer { asset: PAYEE, ..fair },
+        misnamed,
+    ] {
+        *seller.offer.lock().unwrap() = offer;
+        assert_error!(seller.get(&agent, "/", &plain).await, Error::BadOffer { .. });
+    }
+    assert_eq!((seller.signed(), agent.spent().await.unwrap()), (0, usdc(0)));
+}
+
+#[tokio::test]
+async fn a_retry_never_signs_again() {
+    let scene = scene!();
+    let (seller, agent) = (Seller::open(&scene, 2).await, scene.agent("5 USDC").await);
+    seller.proxy.fail(header::PAYMENT_SIGNATURE, 2, Fault::Cut);
+    seller.get(&agent, "/", &CallOptions::default()).await.unwrap();
+    seller.proxy.fail(header::PAYMENT_SIGNATURE, 1, Fault::DropReply);
+    assert_error!(seller.get(&agent, "/", &CallOptions::default()).await, Error::ResultLost { .. });
+    assert_eq!((seller.signed(), agent.spent().await.unwrap()), (2, usdc(2)));
+
+    // Under a key that holds for the next agent too.
+    seller.proxy.fail(header::PAYMENT_SIGNATURE, usize::MAX, Fault::Hang);
+    let (order, earlier) =
+        (CallOptions::keyed("a"), seller.proxy.requests(header::PAYMENT_SIGNATURE).len());
+    let payments = || seller.proxy.requests(header::PAYMENT_SIGNATURE).split_off(earlier);
+    tokio::select! {
+        _ = seller.get(&agent, "/", &order) => panic!("no reply comes"),
+        () = until("the payment has left", async || !payments().is_empty()) => drop(agent),
+    }
+    seller.proxy.heal();
+    let agent = scene.agent("5 USDC").await;
+    for _ in 0..2 {
+        assert_eq!(seller.get(&agent, "/", &order).await.unwrap().bytes().await.unwrap(), "sunny");
+    }
+    assert!(matches!(&payments()[..], [first, second] if first.head == second.head));
+    assert_eq!(scene.outlay().await, usdc(3));
+}
+
+#[tokio::test]
+async fn a_payment_that_was_not_taken_holds_the_budget_until_it_expires() {
+    let scene = scene!();
+    let (seller, plain) = (Seller::open(&scene, 2).await, CallOptions::default());
+    let agent = scene.agent("1 USDC").await;
+    let failed = seller.get(&agent, "/broken", &plain).await.unwrap();
+    assert_eq!(
+        (failed.status, failed.price, agent.spent().await.unwrap()),
+        (500, usdc(0), usdc(0))
+    );
+    assert_error!(seller.get(&agent, "/", &plain).await, Error::BudgetExceeded { held, .. } if held == usdc(1));
+
+    scene.net.advance_time(3600).await.unwrap();
+    scene.net.finalize().await.unwrap();
+    until("it is released", async || seller.get(&agent, "/", &plain).await.is_ok()).await;
+    assert_eq!(scene.outlay().await, usdc(1));
+}
+
+#[tokio::test]
+async fn a_seller_that_takes_what_it_declined_gains_one_window() {
+    let scene = scene!();
+    let (seller, plain) = (Seller::open(&scene, 2).await, CallOptions::default());
+    let agent = scene.agent_with("50 USDC", |options| options.window = 2).await;
+    for _ in 0..2 {
+        seller.get(&agent, "/broken", &plain).await.unwrap();
+    }
+    seller.get(&agent, "/broken", &within(SHORT)).await.unwrap_err();
+
+    let held = seller.transfers.lock().unwrap().clone();
+    for transfer in &held {
+        scene.net.send(7, Call::signed_transfer(scene.usdc(), transfer)).await;
+    }
+    until("both are counted", async || agent.spent().await.unwrap() == usdc(2)).await;
+    assert_error!(seller.get(&agent, "/", &plain).await, Error::OperatorRefused { .. });
+    assert_eq!(scene.outlay().await, usdc(2));
+}

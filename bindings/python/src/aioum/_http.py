@@ -1,0 +1,141 @@
+"""Paid HTTP requests and their answers."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from . import _native
+from ._errors import translated
+from ._session import to_json
+from ._tasks import block, wait
+from ._values import Amount, lift
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Headers: TypeAlias = Mapping[str, str] | Iterable[tuple[str, str]] | None
+
+
+def prepare(
+    method: str, url: str, headers: Headers, content: bytes | str | None, json: Any
+) -> tuple[_native.RawRequest, bytes]:
+    pairs = list(headers.items() if isinstance(headers, Mapping) else headers or [])
+    if json is not None:
+        if content is not None:
+            raise TypeError("give content or json, not both")
+        content = to_json(json)
+        if not any(name.lower() == "content-type" for name, _ in pairs):
+            pairs.append(("content-type", "application/json"))
+    listed = [_native.RawHeader(name=name, value=value) for name, value in pairs]
+    body = content.encode() if isinstance(content, str) else content or b""
+    return _native.RawRequest(method=method, url=url, headers=listed), body
+
+
+class _Response:
+    status_code: int
+    header_items: list[tuple[str, str]]
+    """Each header as it came."""
+    price: Amount
+    """What the request cost."""
+    operator: str | None
+    session_id: int | None
+
+    def __init__(self, response: _native.RawResponse) -> None:
+        self.status_code = response.status
+        self.header_items = [(header.name, header.value) for header in response.headers]
+        self.price = lift(response.bill.price)
+        self.operator, self.session_id = response.bill.operator, response.bill.session_id
+        self._body = response.body
+        self._content: bytes | None = None
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """By lower-case name. The values of a repeated header are joined by commas."""
+        joined: dict[str, str] = {}
+        for name, value in self.header_items:
+            name = name.lower()
+            joined[name] = f"{joined[name]}, {value}" if name in joined else value
+        return joined
+
+    @property
+    def content(self) -> bytes:
+        """The whole body."""
+        if self._content is None:
+            raise RuntimeError("this response is streamed; iterate over it, or call read() first")
+        return self._content
+
+    @property
+    def text(self) -> str:
+        """The whole body, as UTF-8."""
+        return self.content.decode(errors="replace")
+
+    def json(self) -> Any:
+        """The whole body, as JSON."""
+        return json.loads(self.content)
+
+    @translated
+    def save_evidence(self, path: str | os.PathLike[str], content: bytes | None = None) -> None:
+        """Writes the request, this response and its receipt to a new file that only you can read.
+
+        No request header is written. After iterating, give the joined parts as `content`.
+        """
+        self._body.raw_save_evidence(self.content if content is None else content, os.fspath(path))
+
+    def close(self) -> None:
+        """Hangs up, if the body has not ended. A stream that has begun is billed all the same."""
+        self._body.close()
+
+    def _take(self, count: int) -> bytes:
+        part = bytearray(count)
+        del part[_native.raw_take(self._body, part) :]
+        return bytes(part)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.status_code} for {self.price}>"
+
+
+class Response(_Response):
+    """The answer to `Agent.request`. Iterating gives the body's parts as they arrive."""
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self._content:
+            yield self._content
+        while self._content is None and (count := block(self._body.fill)):
+            yield self._take(count)
+
+    def read(self) -> bytes:
+        """Waits for the rest of the body, and keeps it as `content`."""
+        if self._content is None:
+            self._content = self._take(block(self._body.fill_all))
+        return self._content
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class AsyncResponse(_Response):
+    """The answer to `AsyncAgent.request`. ``async for`` gives the body's parts as they arrive."""
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        if self._content:
+            yield self._content
+        while self._content is None and (count := await wait(self._body.fill)):
+            yield self._take(count)
+
+    async def read(self) -> bytes:
+        """Waits for the rest of the body, and keeps it as `content`."""
+        if self._content is None:
+            self._content = self._take(await wait(self._body.fill_all))
+        return self._content
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()

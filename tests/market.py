@@ -1,0 +1,59 @@
+"""A devnet with three oracles, of which the last lies, and an HTTP API. Each call costs 1 USDC."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from devnet import PATIENCE, ROOT, Devnet, running_devnet, until
+
+ORACLES = "mcp:oracle"
+API = "api:status"
+ANSWERS = {"ann": "42", "bob": "42", "eve": "41!"}
+
+
+@dataclass
+class Market:
+    devnet: Devnet
+    operators: dict[str, str]
+    """By the oracle's name."""
+
+
+@contextmanager
+def _node(devnet: Devnet, account: int, *service: str | Path) -> Iterator[subprocess.Popen[bytes]]:
+    who = ["--devnet-account", str(account), "--state-dir", str(devnet.home / f"node-{account}")]
+    terms = ["--listen", "127.0.0.1:0", "--price", "1 USDC", "--json"]
+    command = [devnet.program, "node", *who, *terms, *service]
+    with subprocess.Popen(command, env=devnet.env, stdout=subprocess.PIPE) as node:
+        try:
+            yield node
+        finally:
+            node.terminate()
+            node.wait(PATIENCE)
+
+
+@contextmanager
+def running_market(program: Path, home: Path) -> Iterator[Market]:
+    with running_devnet(program, home) as devnet, ExitStack() as stack:
+        oracle = ["--category", ORACLES, "--", sys.executable, str(ROOT / "tests/oracle.py")]
+        services = {name: [*oracle, name, answer] for name, answer in ANSWERS.items()}
+        services["api"] = ["--category", API, "--api", devnet.facilitator_url]
+        nodes = {
+            name: stack.enter_context(_node(devnet, account, *service))
+            for account, (name, service) in enumerate(services.items(), start=4)
+        }
+        operators = {}
+        for name, node in nodes.items():
+            assert node.stdout
+            operators[name] = json.loads(node.stdout.readline())["operator"]
+
+        def all_are_listed() -> bool:
+            found = json.loads(devnet.run("search", "--limit", "100", "--json").stdout)
+            listed = {listing["operator"].lower() for listing in found["listings"]}
+            return listed >= {operator.lower() for operator in operators.values()}
+
+        until(all_are_listed)
+        yield Market(devnet, operators)
