@@ -5,12 +5,18 @@ mod types;
 
 use std::{collections::HashMap, error, iter, pin::pin, time::Duration};
 
-use futures_util::TryStreamExt;
-use tokio::{runtime::Handle, time::timeout};
+use futures_util::{
+    TryStreamExt,
+    future::{Either, select},
+};
+use tokio::{runtime::Handle, time::sleep};
 use tokio_postgres::{Client, Statement};
+use tokio_util::task::AbortOnDropHandle;
 
 pub use self::server::Server;
 use crate::{Error, Format, Result, Row, Value};
+
+type Answer<T> = std::result::Result<T, tokio_postgres::Error>;
 
 /// How long any one answer is waited for.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -28,7 +34,11 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub fn open(server: &Server, format: &Format) -> Result<Self> {
-        let (client, driver) = wait(server.config().connect(server.tls()?))?;
+        let (config, tls) = (server.config().clone(), server.tls()?);
+        let connecting =
+            AbortOnDropHandle::new(tokio::spawn(async move { config.connect(tls).await }));
+        let connected = wait(async { Ok(connecting.await) })?.map_err(|_| stopping())?;
+        let (client, driver) = explain(connected)?;
         // It ends when the client is dropped. Its failure reaches the client's next request.
         tokio::spawn(driver);
         let mut connection = Self { client, statements: HashMap::new() };
@@ -98,12 +108,24 @@ impl Connection {
 }
 
 /// Blocks this thread while the runtime's own threads do the IO.
-fn wait<T>(
-    request: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
-) -> Result<T> {
-    let answer = Handle::current().block_on(async { timeout(PATIENCE, request).await });
-    let answer =
-        answer.map_err(|_| Error::Unreachable(format!("no answer came in {PATIENCE:?}")))?;
+///
+/// Timers run in tasks, because one that is polled here would panic if the runtime shut down.
+fn wait<T>(request: impl Future<Output = Answer<T>>) -> Result<T> {
+    let timer = AbortOnDropHandle::new(tokio::spawn(async { sleep(PATIENCE).await }));
+    match Handle::current().block_on(select(pin!(request), timer)) {
+        Either::Left((answer, _)) => explain(answer),
+        Either::Right((Ok(()), _)) => {
+            Err(Error::Unreachable(format!("no answer came in {PATIENCE:?}")))
+        }
+        Either::Right((Err(_), _)) => Err(stopping()),
+    }
+}
+
+fn stopping() -> Error {
+    Error::Unreachable("the program is stopping".into())
+}
+
+fn explain<T>(answer: Answer<T>) -> Result<T> {
     answer.map_err(|error| match error.as_db_error() {
         // Without its detail, which can repeat a row's values.
         Some(refusal) => Error::Refused {
