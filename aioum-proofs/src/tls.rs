@@ -98,9 +98,10 @@ impl Prover for TlsProver {
 fn secrets(headers: &BTreeMap<String, String>) -> impl Iterator<Item = &str> {
     /// A shorter part would be found in ordinary text.
     const SHORTEST: usize = 8;
-    headers.values().flat_map(|value| {
+    let may_be_secret = headers.iter().filter(|(name, _)| !name.eq_ignore_ascii_case("accept"));
+    may_be_secret.flat_map(|(_, value)| {
         let parts = value.split([' ', ';', '=']).filter(|part| part.len() >= SHORTEST);
-        parts.chain([value.as_str()])
+        parts.chain(value.rsplit(' ').next())
     })
 }
 

@@ -278,7 +278,7 @@ impl Actor {
 
 pub(crate) fn publication(filed: &EvidenceUri) -> String {
     match filed.inline_content() {
-        Some(_) => "The statement goes on chain, where anyone can read it for good.".into(),
+        Some(_) => "It goes on chain whole, where anyone can read it for good.".into(),
         None => format!("Keep the file at {} unchanged: its hash goes on chain.", filed.location()),
     }
 }

@@ -17,6 +17,7 @@
 pub mod contracts;
 mod dispute;
 mod error;
+mod evidence;
 mod gov;
 mod jury;
 mod owed;
@@ -28,11 +29,13 @@ mod stake;
 mod trust;
 mod unit;
 mod validation;
+mod validator;
 mod values;
 
 pub use crate::{
     dispute::{Dispute, DisputeStatus, Filing, Outcome},
     error::{Error, Result},
+    evidence::{Examined, Exhibit, Publication, Signed},
     gov::{Action, ActionError, Proposal, ProposalState, Support, Votes},
     jury::{Ballots, Duty, Jury, Verdict},
     plan::Plan,
@@ -42,5 +45,6 @@ pub use crate::{
     stake::{Holdings, Node, Position, Unbonding},
     trust::{Actor, Trust},
     validation::Validation,
+    validator::{Finding, Job, Panel, validation_hash},
     values::{Account, Id, Money, Percent, Period, Time, ValueError, Zai},
 };

@@ -40,7 +40,7 @@ async fn a_cheating_node_is_judged_and_slashed_and_its_delegators_are_diluted() 
     assert_eq!(shown["evidence"]["uri"], format!("https://example.org/e.json#sha256={hash:x}"));
     assert_eq!(shown["answer"]["statement"], "It was not.");
     let check = format!("dispute check 1 '{}'", file.display());
-    assert_eq!(scene.json(&check).await, json!({"is": "evidence"}));
+    scene.refuses(&check, "evidence of dispute 1 by its hash, but this is not an evidence").await;
     fs::write(&file, "something else").unwrap();
     scene.refuses(&check, "neither the evidence nor the answer").await;
 

@@ -4,9 +4,12 @@
 
 mod devnet;
 mod disputes;
+mod evidence;
 mod frame;
 mod governance;
 mod harness;
+mod market;
+mod proofs;
 mod repeats;
 mod scene;
 mod staking;

@@ -1,9 +1,11 @@
 //! The core, one behaviour at a time. `tests/model` runs it under faults.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod evidence;
 mod ledger;
 mod pair;
 mod payer;
+mod proofs;
 mod properties;
 mod router;
 mod vectors;

@@ -44,6 +44,9 @@ impl File {
             return Err(unreadable(&"it has no [[service]], so there is nothing to sell"));
         }
         settings.state_dir = settings.state_dir.map(|folder| path.with_file_name("").join(folder));
+        for folder in settings.service.iter_mut().filter_map(|service| service.zkml.as_mut()) {
+            *folder = path.with_file_name("").join(&folder);
+        }
         Ok((file, settings))
     }
 

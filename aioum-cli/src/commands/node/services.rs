@@ -2,7 +2,9 @@
 
 use std::{env, fmt::Display};
 
+use aioum_core::evidence::Method;
 use aioum_node::{HttpApi, McpCommand, McpServer, Model, Service, Tool, Upstream, demo};
+use aioum_proofs::{MlProver, TlsProver};
 
 use super::{
     file::Mistake,
@@ -13,11 +15,13 @@ use crate::args::SECRET_VARIABLES;
 
 const COMMON: [&str; 3] = ["price", "category", "description"];
 /// Each key that names something to sell, with the keys that go with it.
-const KINDS: [(&str, &[&str]); 5] = [
+const KINDS: [(&str, &[&str]); 7] = [
     ("command", &["env", "tools"]),
     ("mcp", &["headers", "tools"]),
     ("api", &["headers", "path"]),
     ("model", &["headers", "path", "model_name", "max_tokens"]),
+    ("attested", &["attestor", "headers", "post"]),
+    ("zkml", &[]),
     ("demo", &["tools"]),
 ];
 
@@ -34,6 +38,7 @@ pub struct Plan<'a> {
 enum Source {
     Command(McpCommand),
     Url(Upstream),
+    Proved(Service),
     Demo,
 }
 
@@ -45,7 +50,7 @@ impl<'a> Plan<'a> {
             KINDS.into_iter().find(|(kind, _)| keys.contains(kind)).ok_or_else(|| {
                 plan.mistake(
                     "service",
-                    "say what to sell, by one of command, mcp, api, model and demo",
+                    "say what to sell, by one of command, mcp, api, model, attested, zkml and demo",
                 )
             })?;
         let fits = |key: &str| key == kind || own.contains(&key) || COMMON.contains(&key);
@@ -59,7 +64,7 @@ impl<'a> Plan<'a> {
         plan.source = match (url, settings.command.split_first()) {
             (Some(url), _) => Source::Url(plan.upstream(url)?),
             (None, Some((program, args))) => Source::Command(plan.command(program, args)?),
-            (None, None) => Source::Demo,
+            (None, None) => plan.proved()?.map_or(Source::Demo, Source::Proved),
         };
         Ok(plan)
     }
@@ -88,6 +93,7 @@ impl<'a> Plan<'a> {
                 let path = settings.path.as_deref().unwrap_or("/v1");
                 return Ok(service.api(path, HttpApi::model(upstream.clone(), model)));
             }
+            (Source::Proved(service), _) => return Ok(service.clone()),
             (Source::Demo, _) => {
                 let service = self.service(demo::CATEGORY.into(), demo::DESCRIPTION);
                 return Ok(service.tools(self.chosen(&demo::tools())?));
@@ -100,10 +106,38 @@ impl<'a> Plan<'a> {
     }
 
     fn service(&self, category: String, description: &str) -> Service {
+        self.priced(Service::new(value(&self.settings.category).unwrap_or(category)), description)
+    }
+
+    fn priced(&self, service: Service, description: &str) -> Service {
         let settings = self.settings;
-        let service = Service::new(value(&settings.category).unwrap_or(category))
-            .description(settings.description.as_deref().unwrap_or(description));
+        let service = service.description(settings.description.as_deref().unwrap_or(description));
         settings.price.iter().fold(service, |service, Parsed(price)| service.price(*price))
+    }
+
+    fn proved(&self) -> Result<Option<Service>, Mistake> {
+        let (settings, failed) = (self.settings, |error| self.mistake(self.kind, error));
+        let category = value(&settings.category).unwrap_or(format!("mcp:{}", self.kind));
+        if let Some(folder) = &settings.zkml {
+            let model =
+                Service::proved(&category, "predict", MlProver::open(folder).map_err(failed)?);
+            return Ok(Some(self.priced(model, "A model's output, with a proof")));
+        }
+        let Some(url) = &settings.attested else { return Ok(None) };
+        let attestor = settings.attestor.as_deref();
+        let attestor =
+            attestor.ok_or_else(|| self.mistake("attestor", "give its WebSocket URL"))?;
+        if url.contains('$') {
+            let rule = "a proof cannot hide any part of the URL; give credentials as headers";
+            return Err(self.mistake("attested", rule));
+        }
+        let headers = settings.headers.iter().map(|Pair { name, value }| {
+            Ok((name.clone(), self.expand("headers", value, &mut Vec::new())?))
+        });
+        let method = if settings.post { Method::Post } else { Method::Get };
+        let prover = TlsProver::new(method, url, attestor, headers.collect::<Result<_, _>>()?);
+        let service = Service::proved(&category, "fetch", prover.map_err(failed)?);
+        Ok(Some(self.priced(service, &format!("The response of {url}, with a proof"))))
     }
 
     fn chosen(&self, tools: &[Tool]) -> Result<Vec<Tool>, Mistake> {

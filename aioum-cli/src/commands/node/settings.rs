@@ -96,6 +96,18 @@ pub struct ServiceSettings {
     /// Sell a model of the OpenAI-compatible API at this URL, which usually ends in /v1
     #[arg(long, value_name = "URL")]
     pub model: Option<String>,
+    /// Sell this HTTPS resource as the tool `fetch`, each response with a zkTLS proof
+    #[arg(long, value_name = "URL")]
+    pub attested: Option<String>,
+    /// The WebSocket URL of the attestor that witnesses them
+    #[arg(long, value_name = "URL")]
+    pub attestor: Option<String>,
+    /// Send the arguments as a JSON body, and not as the query
+    #[arg(long)]
+    pub post: bool,
+    /// Sell the model in this folder as the tool `predict`, each output with a zkML proof
+    #[arg(long, value_name = "FOLDER")]
+    pub zkml: Option<PathBuf>,
     /// Sell the demo tools, as the devnet's node does by default
     #[arg(long)]
     pub demo: bool,
@@ -183,6 +195,10 @@ impl ServiceSettings {
             ("mcp", self.mcp.is_some()),
             ("api", self.api.is_some()),
             ("model", self.model.is_some()),
+            ("attested", self.attested.is_some()),
+            ("attestor", self.attestor.is_some()),
+            ("post", self.post),
+            ("zkml", self.zkml.is_some()),
             ("demo", self.demo),
             ("headers", !self.headers.is_empty()),
             ("env", !self.env.is_empty()),

@@ -1,17 +1,11 @@
 //! `aioum dispute`.
 
-use std::path::{Path, PathBuf};
-
 use aioum_chain::keys;
 use aioum_core::SessionId;
 use aioum_trust::{Dispute, Id};
-use serde_json::json;
 
-use super::{
-    Limit, RoleArgs,
-    filing::{self, FilingArgs},
-};
-use crate::{Context, Failure, Kind, Result, output::columns};
+use super::{Limit, RoleArgs, evidence::CheckArgs, filing::FilingArgs};
+use crate::{Context, Result, output::columns};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -42,8 +36,8 @@ enum Action {
         #[command(flatten)]
         answer: FilingArgs,
     },
-    /// Check that a file is the evidence or the answer that was filed
-    Check { id: Id, file: PathBuf },
+    /// Fetch a dispute's evidence and check it, or check your copy of it or of the answer
+    Check(CheckArgs),
     /// Carry out the jury's verdict
     Finalize { id: Id },
     /// Ask governance to rule, as a party, after a tie or too few votes
@@ -64,14 +58,16 @@ pub async fn run(args: Args, cx: &Context) -> Result {
             cx.out.report(&disputes, table(&disputes))
         }
         Action::Raise { session, evidence } => {
-            let evidence = evidence.uri()?;
-            role.step(async |actor, _| actor.raise(session, &evidence).await).await
+            let filed = evidence.publication(&role).await?;
+            filed.exhibit.iter().try_for_each(|exhibit| exhibit.signed.check_session(session))?;
+            role.step(async |actor, _| Ok(filed.warn(actor.raise(session, &filed.uri).await?)))
+                .await
         }
         Action::Answer { id, answer } => {
-            let answer = answer.uri()?;
-            role.step(async |actor, _| actor.answer(id, &answer).await).await
+            let filed = answer.publication(&role).await?;
+            role.step(async |actor, _| Ok(filed.warn(actor.answer(id, &filed.uri).await?))).await
         }
-        Action::Check { id, file } => check(&role.trust.dispute(id).await?, &file, cx),
+        Action::Check(args) => args.run(&role.trust, cx).await,
         Action::Finalize { id } => role.step(async |actor, _| actor.finalize(id).await).await,
         Action::Escalate { id } => role.step(async |actor, _| actor.escalate(id).await).await,
         Action::CloseStale { id } => role.step(async |actor, _| actor.close_stale(id).await).await,
@@ -85,19 +81,4 @@ fn table(disputes: &[Dispute]) -> String {
     };
     let head = ["Id", "Status", "Operator", "Next"].map(String::from).into();
     columns(&[head].into_iter().chain(disputes.iter().map(row)).collect::<Vec<_>>()).join("\n")
-}
-
-fn check(dispute: &Dispute, file: &Path, cx: &Context) -> Result {
-    let (content, id, file) = (filing::read(file)?, dispute.id, file.display());
-    let filed = [("evidence", Some(&dispute.evidence)), ("answer", dispute.answer.as_ref())];
-    match filed.into_iter().find(|(_, filing)| filing.is_some_and(|filing| filing.names(&content)))
-    {
-        Some((part, _)) => {
-            cx.out.report(&json!({"is": part}), format!("{file} is the {part} of dispute {id}."))
-        }
-        None => Err(Failure::new(
-            Kind::Refused,
-            format!("{file} has the hash of neither the evidence nor the answer of dispute {id}"),
-        )),
-    }
 }

@@ -2,15 +2,16 @@
 
 use std::{
     fs::File,
-    io::Read,
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use aioum_chain::{EvidenceError, EvidenceUri};
+use aioum_core::evidence::{Evidence, MAX_BYTES};
+use aioum_trust::Publication;
 
+use super::Role;
 use crate::{Failure, Kind, Result};
-
-const MAX_FILE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = true)]
@@ -18,20 +19,34 @@ pub struct FilingArgs {
     /// A short text, which goes on chain for all to read
     #[arg(long, value_name = "TEXT", conflicts_with_all = ["uri", "file"])]
     statement: Option<String>,
-    /// Where you have published the file
+    /// An evidence file or any other; without --uri a small one goes on chain whole
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// Where you have published the file; one that ends in #sha256=HASH needs no --file
     #[arg(long)]
     uri: Option<String>,
-    /// Your copy of it, whose hash goes on chain; not needed if the URI ends in #sha256=HASH
-    #[arg(long, requires = "uri")]
-    file: Option<PathBuf>,
 }
 
 impl FilingArgs {
-    pub fn uri(&self) -> Result<EvidenceUri> {
-        let filed = match (&self.uri, &self.file) {
-            (Some(uri), Some(file)) => EvidenceUri::new(Some(uri), &read(file)?),
+    /// An evidence file is checked first, as a juror will check it. A dry run fetches nothing, so
+    /// that its warning can be read before the file is uploaded.
+    pub(super) async fn publication(&self, role: &Role<'_>) -> Result<Publication> {
+        let (content, mut exhibit) = (self.file.as_deref().map(read).transpose()?, None);
+        if let Some(content) = content.as_ref().filter(|content| Evidence::is_claimed_by(content)) {
+            exhibit = Some(role.trust.exhibit(content).await?);
+        }
+        let publication = Publication { uri: self.uri(content.as_deref())?, exhibit };
+        if !role.args.dry_run {
+            role.trust.check_published(&publication).await?;
+        }
+        Ok(publication)
+    }
+
+    fn uri(&self, content: Option<&[u8]>) -> Result<EvidenceUri> {
+        let filed = match (self.uri.as_deref(), content) {
+            (uri, Some(content)) => EvidenceUri::new(uri, content),
             (Some(uri), None) => uri.parse(),
-            (None, _) => {
+            (None, None) => {
                 EvidenceUri::new(None, self.statement.as_deref().unwrap_or("").trim().as_bytes())
             }
         };
@@ -44,12 +59,19 @@ impl FilingArgs {
 
 /// A file that is to be hashed.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let failed = |why| Failure::new(Kind::Failed, format!("cannot read {}: {why}", path.display()));
-    let mut content = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content))
-    {
-        Ok(length) if length as u64 <= MAX_FILE_BYTES => Ok(content),
-        Ok(_) => Err(failed(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20))),
-        Err(error) => Err(failed(error.to_string())),
+    let (limit, name) = (MAX_BYTES as u64, path.display());
+    let within_limit = || {
+        let (file, mut content) = (File::open(path)?, Vec::new());
+        // A pipe has no length to look at.
+        let fits = file.metadata()?.len() <= limit
+            && file.take(limit + 1).read_to_end(&mut content)? <= MAX_BYTES;
+        io::Result::Ok(fits.then_some(content))
+    };
+    match within_limit() {
+        Ok(Some(content)) => Ok(content),
+        Ok(None) => {
+            Err(Failure::new(Kind::Refused, format!("{name} is larger than {} MiB", limit >> 20)))
+        }
+        Err(error) => Err(Failure::new(Kind::Failed, format!("cannot read {name}: {error}"))),
     }
 }

@@ -3,7 +3,7 @@
 use aioum_trust::{Account, Ballots, Id, Verdict};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::RoleArgs;
+use super::{RoleArgs, evidence::CheckArgs};
 use crate::{Context, Result};
 
 /// The first devnet account that has ZAI and no other role.
@@ -24,6 +24,8 @@ enum Action {
         /// [default: your key's]
         address: Option<Account>,
     },
+    /// Fetch a dispute's evidence by its hash, and check it against the chain
+    Check(CheckArgs),
     /// Seal your vote; its salt is saved under AIOUM_HOME before anything is sent
     Commit(Ballot),
     /// Open your sealed vote, so that it counts
@@ -50,6 +52,7 @@ pub async fn run(args: Args, cx: &Context) -> Result {
         Action::Show { address } => {
             cx.out.show(&role.trust.actor(role.account(address)?).duties(&ballots).await?)
         }
+        Action::Check(args) => args.run(&role.trust, cx).await,
         Action::Commit(Ballot { dispute, verdict }) => {
             role.step(async |actor, _| actor.commit(dispute, verdict, &ballots).await).await
         }

@@ -1,12 +1,14 @@
 //! The commands of stakers, operators, challengers, jurors, validators and voters.
 
 pub mod dispute;
+pub mod evidence;
 mod filing;
 pub mod gov;
 pub mod juror;
 pub mod service;
 pub mod stake;
 pub mod validation;
+mod validator;
 pub mod withdraw;
 
 use std::sync::Arc;

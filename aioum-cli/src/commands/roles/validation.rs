@@ -4,14 +4,15 @@ use std::path::PathBuf;
 
 use aioum_chain::keys;
 use aioum_core::{B256, response_hash};
-use aioum_trust::{Account, Id};
+use aioum_trust::{Account, Id, Publication, validation_hash};
 
 use super::{
-    Limit, RoleArgs,
+    Limit, Role, RoleArgs,
     filing::{self, FilingArgs},
     juror::DEVNET_JUROR,
+    validator,
 };
-use crate::{Context, Result};
+use crate::{Context, Failure, Result};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -29,7 +30,11 @@ enum Action {
         #[command(flatten)]
         limit: Limit,
     },
-    /// Ask staked validators to run a job again, and to compare an operator's result
+    /// Ask staked validators to run the call in an evidence file again
+    Submit(FilingArgs),
+    /// Pay other operators for the calls that were submitted, and respond with what they give
+    Run(validator::Args),
+    /// Ask staked validators about a job of any other kind, which they check by their own means
     Request {
         /// Whose result it is
         operator: Account,
@@ -64,7 +69,7 @@ enum Finding {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result {
-    let is_validator = matches!(args.action, Action::Respond { .. });
+    let is_validator = matches!(args.action, Action::Respond { .. } | Action::Run(_));
     let role =
         args.role.connect(cx, if is_validator { DEVNET_JUROR } else { keys::CLIENT }).await?;
     match args.action {
@@ -75,14 +80,26 @@ pub async fn run(args: Args, cx: &Context) -> Result {
         Action::Request { operator, result, job } => {
             let content = result.result.as_deref().map(filing::read).transpose()?;
             let hash = content.map(|content| response_hash(&content)).or(result.result_hash);
-            let (hash, job) = (hash.expect("the parser requires one of them"), job.uri()?);
-            role.step_once(&format!("validate {hash} of {operator}"), async |actor, _| {
-                actor.request_validation(operator.0, hash, &job).await
-            })
-            .await
+            let hash = hash.expect("the parser requires one of them");
+            request(&role, operator, hash, &job.publication(&role).await?).await
         }
+        Action::Submit(job) => {
+            let job = job.publication(&role).await?;
+            let exhibit = job.exhibit.as_ref();
+            let exhibit =
+                exhibit.ok_or_else(|| Failure::usage("give an evidence file with --file"))?;
+            request(&role, exhibit.signed.operator, validation_hash(&exhibit.evidence)?, &job).await
+        }
+        Action::Run(args) => validator::run(args, role).await,
         Action::Respond { id, finding } => {
             role.step(async |actor, _| actor.respond(id, finding == Finding::Agree).await).await
         }
     }
+}
+
+async fn request(role: &Role<'_>, operator: Account, hash: B256, job: &Publication) -> Result {
+    role.step_once(&format!("validate {hash} of {operator}"), async |actor, _| {
+        Ok(job.warn(actor.request_validation(operator.0, hash, &job.uri).await?))
+    })
+    .await
 }
