@@ -2,6 +2,7 @@
 
 PROOFS := $(BUILD)/proofs
 ZKML := $(PROOFS)/venv/bin/aioum-zkml
+MYPY_PATHS += proofs/zkml
 
 .PHONY: proofs proofs-tools
 
@@ -33,5 +34,6 @@ proofs: export AIOUM_ZKTLS := $(CURDIR)/proofs/zktls/prove.mjs
 proofs: export AIOUM_TEST_PROOFS := $(PROOFS)
 proofs: proofs-tools contracts-tools $(PROOFS)/tls/server.pem
 	cargo test --locked --workspace --test cli --no-run
-	NODE_EXTRA_CA_CERTS=$(PROOFS)/tls/authority.pem unshare --net --map-root-user sh -c \
-		'ip link set lo up && cargo test --frozen --workspace --test cli proofs:: -- --ignored --nocapture'
+	DISABLE_BGP_CHECKS=1 NODE_EXTRA_CA_CERTS=$(PROOFS)/tls/authority.pem unshare --net --map-root-user sh -c \
+		'ip link set lo up && node proofs/zktls/guard.test.mjs && \
+		cargo test --frozen --workspace --test cli proofs:: -- --ignored --nocapture'

@@ -52,7 +52,7 @@ def prove(folder: Path, fixed_input: list[int], scratch: Path) -> dict[str, Any]
     [scale] = json.loads((folder / "settings.json").read_bytes())["model_input_scales"]
     data, witness, proof = (scratch / name for name in ("input", "witness", "proof"))
     data.write_text(json.dumps({"input_data": [[number / 2**scale for number in fixed_input]]}))
-    ezkl.gen_witness(data, folder / "circuit", witness)
+    ezkl.gen_witness(str(data), folder / "circuit", witness)
     ezkl.prove(witness, folder / "circuit", folder / "proving.key", proof, srs_path=folder / "srs")
     # ezkl makes a proof that fails, and no error, for values beyond the circuit's range.
     if not accepts(proof, folder / "settings.json", folder / "verifying.key", folder / "srs"):

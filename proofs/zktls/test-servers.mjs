@@ -1,6 +1,5 @@
 // For `make proofs`: an attestor, and two HTTPS servers. It prints their ports, and ends with its
 // standard input. PRIVATE_KEY is the attestor's, and the argument is the certificates' folder.
-import "./trust.mjs";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:https";
@@ -13,6 +12,7 @@ if (Object.values(networkInterfaces()).flat().some(({ internal }) => !internal))
 }
 Object.assign(process.env, { DISABLE_BGP_CHECKS: "1", LOG_LEVEL: "silent" });
 console.log = console.error;
+await import("./guard.mjs");
 const attestors = await import("@reclaimprotocol/attestor-core/lib/server/create-server.js");
 
 /** @type {import("node:http").RequestListener} */

@@ -47,5 +47,5 @@ def test_python_saves_results_and_responses(devnet, account, tmp_path):
 def test_c_saves_results_and_responses(devnet, cc, tmp_path):
     program = cc(ROOT / "bindings/c/tests/evidence.c", "-fsanitize=address,undefined")
     run(program, devnet.node_url, f"{API}/health", tmp_path / "tool", tmp_path / "http")
-    assert verify(devnet, tmp_path / "tool")["request"] == 'echo {"text": "hi"}'
+    assert verify(devnet, tmp_path / "tool")["request"] == 'echo {"text":"hi"}'
     assert verify(devnet, tmp_path / "http")["request"] == "GET /health"

@@ -199,7 +199,7 @@ async fn a_file_verifies_as_people_save_it_and_not_once_it_is_changed() {
     let report = scene.json(&verify).await;
     assert_eq!([&report["verified"], &report["keyReplaced"]], [true, false]);
     assert_eq!(report["operator"], address(OPERATOR).to_string());
-    assert_eq!([&report["request"], &report["price"]], [&format!("ask {QUESTION}"), "1 USDC"]);
+    assert_eq!([&report["request"], &report["price"]], [r#"ask {"question":"6 × 7"}"#, "1 USDC"]);
     fs::write(scene.file("e.json"), format!("\u{feff}{}", text.replace('\n', "\r\n\t"))).unwrap();
     assert_eq!(scene.json(&verify).await, report);
 

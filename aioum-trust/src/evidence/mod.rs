@@ -6,7 +6,7 @@ use aioum_chain::contracts::PaymentManager;
 use aioum_core::{
     Address, Outcome, SessionId, Timestamp, U256,
     evidence::{Evidence, EvidenceError, Record, Request},
-    wire::http::Transcript,
+    wire::{canonical_json, http::Transcript},
 };
 use aioum_proofs::Checker;
 use serde::Serialize;
@@ -136,7 +136,7 @@ fn excerpts(evidence: &Evidence) -> (String, String) {
     let response = evidence.response();
     match (evidence.request(), Transcript::read(response)) {
         (Request::Tool { name, arguments }, _) => {
-            (excerpt(name, arguments.as_bytes()), excerpt("", response))
+            (excerpt(name, &canonical_json(arguments).unwrap_or_default()), excerpt("", response))
         }
         (Request::Http { method, target, body }, transcript) => {
             let answer = transcript.map(|read| excerpt(&read.head.status.to_string(), read.body));
