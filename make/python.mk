@@ -46,7 +46,7 @@ python-types: python-install
 	$(VENV)/bin/mypy $(MYPY_PATHS)
 
 python-test: python-types node-tools contracts-tools c-stage swift-sources
-	cargo build --locked --example scenario
+	cargo build --locked --example scenario --example pay --example guide
 	$(PYTEST) $(PYTEST_FLAGS)
 
 demo: export AIOUM_HOME := $(BUILD)/demo

@@ -3,7 +3,7 @@
 use std::future::ready;
 
 use aioum_chain::{Url, random};
-use aioum_core::wire::{Reason, Refused, x402::META_PAYMENT};
+use aioum_core::wire::{Offer, Reason, Refused, x402::META_PAYMENT};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::{
@@ -70,6 +70,13 @@ impl McpServer {
                 let sent = server.post(client, Bytes::from_static(done.as_bytes())).send().await;
                 sent.map_err(|error| transport::unreachable(&server.url, error))?;
                 return Ok(server);
+            } else if reply.status == 402 {
+                // Only a server without sessions can be used if it charges for every message.
+                let version = HeaderValue::from_static(HANDSHAKE_VERSION);
+                return Ok(Self {
+                    dialect: Dialect::Handshake { version, session: None },
+                    ..server
+                });
             } else if message["jsonrpc"].is_string() {
                 return Ok(server);
             } else if !matches!(reply.status, 300..400 | 404 | 405) {
@@ -77,6 +84,20 @@ impl McpServer {
             }
         }
         Err(Error::Refused { reason: format!("{target} is neither a node nor an MCP server") })
+    }
+
+    /// Whether a server that is no node turned a call away before it ran anything. A paywall in
+    /// front of it answers first, and so hides that it would.
+    pub fn needs_handshake(&self, reply: &Received) -> bool {
+        match reply.status {
+            402 => {
+                matches!(self.dialect, Dialect::Bare) && Offer::read_all(reply.bytes()).is_empty()
+            }
+            300..=400 | 404..=406 => {
+                Refused::read(reply.status, reply.bytes()).reason == Reason::Internal
+            }
+            _ => false,
+        }
     }
 
     /// `arguments` is JSON that has been checked.
@@ -165,12 +186,6 @@ pub(crate) struct ToolResult {
 }
 
 impl Received {
-    /// Whether a server that is no node turned the request away before it ran anything.
-    pub fn wants_handshake(&self) -> bool {
-        let from_node = Refused::read(self.status, self.bytes()).reason != Reason::Internal;
-        matches!(self.status, 300..=400 | 404..=406) && !from_node
-    }
-
     pub fn tool_result(&self) -> Option<ToolResult> {
         #[derive(Deserialize)]
         struct Envelope<'a> {

@@ -40,6 +40,12 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         Err(other) => return Err(other.into()),
     }
 
+    let mut response = agent.request("GET", &format!("{node}/health"), &[], "").await?;
+    println!("HTTP {} for {}", response.status, response.price);
+    while let Some(piece) = response.chunk().await? {
+        eprint!("{}", String::from_utf8_lossy(&piece));
+    }
+
     for session in agent.close().await? {
         println!("{}: {} spent, {} refunded", session.state, session.spent, session.refunded);
     }

@@ -5,6 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use aioum_chain::keys;
 use aioum_client::{Debt, SessionReport, SessionState, StateFolder};
 use aioum_core::{Address, Signer};
+use aioum_trust::Time;
 use serde::Serialize;
 
 use super::call::failure;
@@ -62,9 +63,13 @@ pub async fn run(args: Args, cx: &Context) -> Result {
             sessions
         }
     };
-    if sessions.iter().any(|session| session.in_escrow.units > 0 && !session.in_use) {
+    let left = sessions.iter().filter(|session| !session.in_use);
+    if let Some(deadline) = left.filter_map(|session| session.deadline).max() {
         cx.out
-            .note("`aioum sessions recover` brings escrow back, at the latest after its deadline.");
+            .note(format_args!(
+            "`aioum sessions recover` brings escrow back: now if its node settles, or else after {}.",
+            Time(deadline)
+        ));
     }
     cx.out.show(&Report { sessions, debts: folder.debts().await.map_err(failure)? })
 }

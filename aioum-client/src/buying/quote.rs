@@ -69,7 +69,7 @@ impl Buyer {
         let mut server = known.unwrap_or_else(|| McpServer::bare(target));
         let client = self.keeper.http_for(target)?;
         let mut reply = self.ask_tool(client, &server, tool, arguments).await?;
-        if reply.wants_handshake() {
+        if server.needs_handshake(&reply) {
             server = McpServer::connect(client, target).await?;
             self.with_lanes(target, |lanes| lanes.server = Some(server.clone()));
             reply = self.ask_tool(client, &server, tool, arguments).await?;

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use aioum_chain::{rusqlite::Connection, store::StoreError};
-use aioum_client::{Agent, CallOptions, Error};
+use aioum_client::{Agent, CallOptions, Error, SessionState};
 
 use crate::scene::{Scene, usdc};
 
@@ -115,4 +115,40 @@ async fn calls_add_nothing_to_the_store_and_old_keys_leave_it() {
     sql(&scene, "answers.sqlite", "UPDATE keys SET created = created - 8 * 24 * 3600");
     call("fourth").await.unwrap();
     assert_eq!(count("answers.sqlite", "SELECT count(*) FROM keys, responses"), 1);
+}
+
+/// The files were written by the first release, on a devnet: one keyed call that is final, and one
+/// whose process was killed before the node saw it.
+#[tokio::test]
+async fn a_store_of_format_1_still_opens() {
+    let scene = scene!();
+    let (chain, saved) = (scene.net.chain(), Path::new(env!("CARGO_MANIFEST_DIR")));
+    fs::create_dir(scene.folder()).unwrap();
+    for file in ["agent.sqlite", "answers.sqlite"] {
+        fs::copy(saved.join("tests/format-1").join(file), scene.folder().join(file)).unwrap();
+    }
+    let here = format!("31337:{:x}:{:x}", chain.domain().payment_manager(), chain.instance());
+    let moved =
+        format!("UPDATE sessions SET chain = '{here}'; UPDATE budgets SET chain = '{here}'");
+    sql(&scene, "agent.sqlite", &moved);
+    sql(
+        &scene,
+        "answers.sqlite",
+        &format!("UPDATE keys SET chain = '{here}', created = unixepoch()"),
+    );
+
+    let sessions = scene.sessions().await;
+    let found: Vec<_> = sessions.iter().map(|session| (session.state, session.spent)).collect();
+    assert_eq!(found, [(SessionState::Final, usdc(1)), (SessionState::Open, usdc(1))]);
+
+    // Its signatures name the contracts of that day, so an agent cannot take it over.
+    sql(&scene, "agent.sqlite", "DELETE FROM sessions WHERE finished = 0");
+    let agent = scene.lasting_agent("5 USDC").await;
+    assert_eq!(agent.spent().await.unwrap(), usdc(1));
+    let call = async |key| {
+        let (url, options) = (&sessions[0].url, CallOptions::keyed(key));
+        agent.call_json(url, "echo", r#"{"text":"hello"}"#, &options).await
+    };
+    assert_eq!(call("order 1").await.unwrap().session, Some(sessions[0].id));
+    assert_error!(call("order 2").await, Error::KeyConflict { .. });
 }
