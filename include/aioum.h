@@ -158,6 +158,9 @@ typedef struct aioum_signing_reply aioum_signing_reply;
 // A node that has proved that it holds its operator's registered key.
 typedef struct aioum_node aioum_node;
 
+// Agent layer. What a result keeps for its evidence.
+typedef struct aioum_call aioum_call;
+
 // Agent layer. The answer to an HTTP request. Releasing it before its end hangs up.
 typedef struct aioum_response aioum_response;
 
@@ -270,6 +273,8 @@ typedef struct {
   aioum_buffer operator_address;
   // On a session, the node's signed receipt, as JSON.
   aioum_buffer receipt;
+  // The library's own.
+  aioum_call *call;
 } aioum_result;
 
 // An address as text: 0x and 40 hex digits, in any letter case.
@@ -502,6 +507,15 @@ aioum_status aioum_authorization_signed(const aioum_authorization *authorization
                                         aioum_request **out);
 
 void aioum_authorization_free(aioum_authorization *authorization);
+
+// Agent layer. Writes the request, the result and the node's receipt to a new file that only its
+// owner can read, for `aioum evidence verify` and for a dispute.
+aioum_status aioum_result_save_evidence(const aioum_result *result, aioum_str path);
+
+// Agent layer. The same for an HTTP request. `body` is all that was read, to its end.
+aioum_status aioum_response_save_evidence(const aioum_response *response,
+                                          aioum_slice body,
+                                          aioum_str path);
 
 // Agent layer. Sends an HTTP request, and pays if the server asks for it. It returns once the
 // headers have come, whatever the status. Redirects are not followed.
