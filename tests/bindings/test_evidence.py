@@ -25,8 +25,8 @@ def verify(devnet, file):
 def test_python_saves_results_and_responses(devnet, account, tmp_path):
     with aioum.Agent("devnet", "30 USDC", signer=account) as agent:
         result = agent.call(devnet.node_url, "echo", {"text": "naïve"})
-        response = agent.request("GET", f"{API}/health", headers={"x-key": "hush-hush"})
-        streamed = agent.request("GET", f"{API}/health?again", stream=True)
+        response = agent.request("GET", f"{API}/supported", headers={"x-key": "hush-hush"})
+        streamed = agent.request("GET", f"{API}/supported?again", stream=True)
         with pytest.raises(aioum.InvalidArgument, match="read to its end"):
             streamed.save_evidence(tmp_path / "streamed", b"")
         streamed.save_evidence(tmp_path / "streamed", b"".join(streamed))
@@ -34,8 +34,8 @@ def test_python_saves_results_and_responses(devnet, account, tmp_path):
     response.save_evidence(str(tmp_path / "http"))
 
     assert "naïve" in verify(devnet, tmp_path / "tool")["response"]
-    assert verify(devnet, tmp_path / "http")["request"] == "GET /health"
-    assert verify(devnet, tmp_path / "streamed")["request"] == "GET /health?again"
+    assert verify(devnet, tmp_path / "http")["request"] == "GET /supported"
+    assert verify(devnet, tmp_path / "streamed")["request"] == "GET /supported?again"
     assert "hush-hush" not in (tmp_path / "http").read_text()
     with pytest.raises(aioum.InvalidArgument, match="exists"):
         result.save_evidence(tmp_path / "http")
@@ -45,7 +45,8 @@ def test_python_saves_results_and_responses(devnet, account, tmp_path):
 
 @pytest.mark.usefixtures("account")
 def test_c_saves_results_and_responses(devnet, cc, tmp_path):
-    program = cc(ROOT / "bindings/c/tests/evidence.c", "-fsanitize=address,undefined")
-    run(program, devnet.node_url, f"{API}/health", tmp_path / "tool", tmp_path / "http")
+    flags = ["-fsanitize=address,undefined", "-Wno-unused-function"]
+    program = cc(ROOT / "bindings/c/tests/evidence.c", *flags)
+    run(program, devnet.node_url, f"{API}/supported", tmp_path / "tool", tmp_path / "http")
     assert verify(devnet, tmp_path / "tool")["request"] == 'echo {"text":"hi"}'
-    assert verify(devnet, tmp_path / "http")["request"] == "GET /health"
+    assert verify(devnet, tmp_path / "http")["request"] == "GET /supported"
