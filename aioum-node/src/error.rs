@@ -22,7 +22,7 @@ pub enum Error {
     #[error("the public URL is a scheme, a host and a port alone, as in https://node.example.com")]
     BadPublicUrl,
     #[error("cannot {step}: {source}")]
-    Registration { step: String, source: aioum_chain::Error },
+    Registration { step: String, source: Box<aioum_chain::Error> },
     #[error("operator {operator} has yet to {step}; register the node with the operator's key")]
     NotRegistered { operator: Address, step: String },
     #[error("another node is using {0}; stop it, or give this one its own operator")]

@@ -211,6 +211,6 @@ impl Registrar<'_> {
             }
             sender.send(call).await
         };
-        sent.await.map_err(|source| Error::Registration { step, source })
+        sent.await.map_err(|source| Error::Registration { step, source: source.into() })
     }
 }

@@ -26,6 +26,7 @@ pub(super) struct State {
     pub ledger: Ledger,
     pub log: Log,
     pub first_seen: Timestamp,
+    pub block: u64,
     pub closed_by: Option<B256>,
     pub forget_at: Option<Timestamp>,
     /// As the store has it.
@@ -66,7 +67,7 @@ impl node::Journal for Pen<'_> {
 impl Account {
     pub(super) fn restore(domain: Domain, stored: Stored, now: Timestamp) -> Self {
         let Stored { sighting, schedule, records } = stored;
-        let Sighting { session, first_seen, closed_by, forget_at, .. } = sighting;
+        let Sighting { session, first_seen, block, closed_by, forget_at } = sighting;
         // A session whose open was reorged away keeps its ledger, in case the open comes back.
         let opened = Session { status: SessionStatus::Open, ..session };
         let mut ledger = Ledger::new(domain, session.operator, opened, first_seen)
@@ -79,8 +80,16 @@ impl Account {
                 log.responses.insert(receipt.call.id, key);
             }
         }
-        let state =
-            State { ledger, log, first_seen, closed_by, forget_at, schedule, last_used: now };
+        let state = State {
+            ledger,
+            log,
+            first_seen,
+            block,
+            closed_by,
+            forget_at,
+            schedule,
+            last_used: now,
+        };
         Self { state: state.into(), changed: Notify::new() }
     }
 

@@ -37,11 +37,10 @@ pub(crate) struct Book {
     loading: AsyncMutex<()>,
 }
 
-/// What the follower has learnt of a session.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct News {
-    /// `None` if the chain no longer has it.
-    pub session: Option<Session>,
+/// The events that had a session read, if any did.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Cause {
+    /// The block of the last one.
     pub block: u64,
     pub closed_by: Option<B256>,
 }
@@ -82,8 +81,8 @@ impl Book {
         let account = match (stored, new) {
             (Some(account), _) => account,
             (None, Some(new)) => {
-                let (sighting, account) = (new.sighting, restore(new));
-                self.store_sighting(&mut lock(&account.state), sighting.block);
+                let account = restore(new);
+                self.store_sighting(&mut lock(&account.state));
                 account
             }
             (None, None) => return Ok(None),
@@ -123,9 +122,14 @@ impl Book {
         self.store_schedule(state, Schedule { wake_at: planned.wake_at.max(earliest), ..planned });
     }
 
-    /// Takes in what the chain shows. A session that is not in the book is added.
-    pub(super) async fn observe(&self, id: SessionId, news: News) -> Result<(), Error> {
-        let News { session, block, closed_by } = news;
+    /// Takes in what `block` shows, where `None` is no session. One not in the book is added.
+    pub(super) async fn observe(
+        &self,
+        id: SessionId,
+        session: Option<Session>,
+        block: u64,
+        cause: Cause,
+    ) -> Result<(), Error> {
         let first_seen = self.view.now();
         let new = session.map(|session| Stored {
             sighting: Sighting { session, first_seen, block, closed_by: None, forget_at: None },
@@ -139,9 +143,11 @@ impl Book {
             .ledger
             .observe(session.unwrap_or(Session { status: SessionStatus::None, ..before.0 }));
         let closed = state.ledger.session().status.is_closed();
-        state.closed_by = closed_by.or(state.closed_by).filter(|_| closed);
-        if (*state.ledger.session(), state.closed_by) != before {
-            self.store_sighting(state, block);
+        state.closed_by = cause.closed_by.or(state.closed_by).filter(|_| closed);
+        // A reorg can also move the same change to a later block.
+        if (*state.ledger.session(), state.closed_by) != before || cause.block > state.block {
+            state.block = block;
+            self.store_sighting(state);
             account.changed.notify_waiters();
         }
         Ok(())
@@ -158,7 +164,7 @@ impl Book {
         let state = &mut *lock(&account.state);
         state.closed_by = Some(tx_hash);
         state.forget_at = Some(self.view.now().saturating_add(keep_for));
-        self.store_sighting(state, 0);
+        self.store_sighting(state);
         account.changed.notify_waiters();
         Ok(())
     }
@@ -203,9 +209,9 @@ impl Book {
         });
     }
 
-    fn store_sighting(&self, state: &mut State, block: u64) {
+    fn store_sighting(&self, state: &mut State) {
         let schedule = state.plan(self.view.now(), &self.policy, &self.journal);
-        let State { first_seen, closed_by, forget_at, .. } = *state;
+        let State { first_seen, block, closed_by, forget_at, .. } = *state;
         let session = *state.ledger.session();
         let sighting = Sighting { session, first_seen, block, closed_by, forget_at };
         self.store(state, schedule, Write::Session(Box::new(sighting), schedule));

@@ -1,6 +1,6 @@
 //! Takes the node's money: claims and settlements, many to a transaction.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use aioum_chain::{Error as ChainError, Revert, Sender, contracts::PaymentManager};
 use aioum_core::{Redemption, SessionId, node::Policy};
@@ -18,8 +18,9 @@ use crate::{
 };
 
 const BATCH: usize = 50;
-/// The seconds before a redemption that the contract refused is tried again.
-const RETRY_AFTER: u64 = 60;
+/// The seconds before a redemption that the contract refused is tried again. They double each time.
+const FIRST_PAUSE: u64 = 60;
+const LONGEST_PAUSE: u64 = 3600;
 const UNLOAD_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
@@ -31,11 +32,14 @@ pub(crate) struct Collector {
     failures: watch::Sender<()>,
     /// Whether the book may not show all that has been sent.
     unsure: bool,
+    /// The last pause of each session that was refused.
+    pauses: HashMap<SessionId, u64>,
 }
 
 impl Collector {
     pub fn new(book: Arc<Book>, sender: Sender, metrics: Arc<Metrics>) -> Self {
-        Self { book, sender, metrics, failures: watch::Sender::new(()), unsure: false }
+        let (failures, unsure, pauses) = Default::default();
+        Self { book, sender, metrics, failures, unsure, pauses }
     }
 
     pub fn failures(&self) -> watch::Receiver<()> {
@@ -103,21 +107,27 @@ impl Collector {
         while let Some(part) = parts.pop() {
             self.unsure = true;
             match self.send(part).await {
-                // Payees that refuse their refunds make a batch dear.
-                Err(Error::Chain(ChainError::GasTooHigh { .. })) if part.len() > 1 => {
+                // Payees that refuse their refunds can make a batch too dear, or run it out of gas.
+                Err(Error::Chain(ChainError::GasTooHigh { .. } | ChainError::Reverted(_)))
+                    if part.len() > 1 =>
+                {
                     parts.extend(part.chunks(part.len().div_ceil(2)));
+                }
+                Err(Error::Chain(ChainError::Reverted(revert))) => {
+                    self.book.view.refresh(None).await?;
+                    self.report_refusal(part[0].session_id, &revert);
                 }
                 outcome => outcome?,
             }
         }
         self.unsure = false;
         for (account, sent) in batch {
-            let refused = self.redemption(&account, policy).is_some() && {
-                let session = account.session();
-                sent.close || session.spent < sent.amount
-            };
-            let earliest = if refused { self.book.view.now() + RETRY_AFTER } else { 0 };
-            self.book.reschedule(&account, earliest);
+            let refused = self.redemption(&account, policy).is_some()
+                && (sent.close || account.session().spent < sent.amount);
+            let pause = self.pauses.remove(&sent.session_id).map_or(FIRST_PAUSE, |last| last * 2);
+            let pause = refused.then_some(pause.min(LONGEST_PAUSE));
+            self.pauses.extend(pause.map(|pause| (sent.session_id, pause)));
+            self.book.reschedule(&account, pause.map_or(0, |pause| self.book.view.now() + pause));
         }
         Ok(())
     }
@@ -130,26 +140,14 @@ impl Collector {
     /// Sends a batch, and returns when the book shows what it did.
     async fn send(&self, batch: &[Redemption]) -> Result<(), Error> {
         let chain = self.sender.chain();
-        let block = match self.sender.send(chain.redeem_call(batch)).await {
-            Ok(receipt) => {
-                tracing::info!(sessions = batch.len(), tx = %receipt.tx_hash, "collected");
-                self.metrics.collections.inc();
-                let manager = chain.deployments().payment_manager;
-                for skipped in receipt.events::<PaymentManager::RedemptionSkipped>(manager) {
-                    self.report_refusal(
-                        SessionId(skipped.sessionId),
-                        &Revert::decode(&skipped.reason),
-                    );
-                }
-                receipt.block_number
-            }
-            Err(ChainError::Reverted(revert)) => {
-                batch.iter().for_each(|entry| self.report_refusal(entry.session_id, &revert));
-                0
-            }
-            Err(error) => return Err(error.into()),
-        };
-        while self.book.view.refresh(None).await?.head < Some(block) {}
+        let receipt = self.sender.send(chain.redeem_call(batch)).await?;
+        tracing::info!(sessions = batch.len(), tx = %receipt.tx_hash, "collected");
+        self.metrics.collections.inc();
+        while self.book.view.refresh(None).await?.head < Some(receipt.block_number) {}
+        let manager = chain.deployments().payment_manager;
+        for skipped in receipt.events::<PaymentManager::RedemptionSkipped>(manager) {
+            self.report_refusal(SessionId(skipped.sessionId), &Revert::decode(&skipped.reason));
+        }
         Ok(())
     }
 

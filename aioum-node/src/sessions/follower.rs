@@ -12,11 +12,11 @@ use std::{
 use aioum_chain::{
     At, Block, Chain, Log, SessionEvent, SolEvent, contracts::PaymentManager as Manager,
 };
-use aioum_core::{Address, B256, ServiceId, SessionId, U256};
+use aioum_core::{Address, B256, ServiceId, SessionId, U256, node::Refusal};
 use futures_util::future::try_join_all;
 use tokio::time::{self, Instant};
 
-use super::{Book, book::News};
+use super::{Book, book::Cause};
 use crate::{
     Error,
     store::{Selection, Write},
@@ -96,8 +96,8 @@ impl Follower {
         let (mut pass, wanted) = self.book.view.begin_pass();
         let outcome = async {
             let head = self.take_new_blocks().await?;
-            let wanted = wanted.into_iter().map(|id| (id, None)).collect();
-            (pass.foreign, pass.head) = (self.read(wanted, head).await?, Some(head));
+            let wanted = wanted.into_iter().map(|id| (id, Cause::default())).collect();
+            (pass.turned_down, pass.head) = (self.read(wanted, head).await?, Some(head));
             Ok(())
         };
         let outcome = outcome.await;
@@ -164,14 +164,24 @@ impl Follower {
             return Ok(());
         }
         let known = Selection::Among(new.iter().map(|event| event.session_id).collect());
-        let mut changed: BTreeMap<_, _> =
-            self.book.journal.select(known).await?.into_iter().map(|id| (id, None)).collect();
+        let mut changed: BTreeMap<_, _> = self
+            .book
+            .journal
+            .select(known)
+            .await?
+            .into_iter()
+            .map(|id| (id, Cause::default()))
+            .collect();
         for SessionEvent { session_id, log } in &new {
             let opened = log.decode::<Manager::SessionOpened>();
             if opened.is_some_and(|event| self.sells(event.operator, event.serviceId)) {
-                changed.insert(*session_id, None);
-            } else if let Some(closed_by) = changed.get_mut(session_id).filter(|_| closes(log)) {
-                *closed_by = Some(log.tx_hash);
+                changed.insert(*session_id, Cause::default());
+            }
+            if let Some(cause) = changed.get_mut(session_id) {
+                *cause = Cause {
+                    block: log.block_number,
+                    closed_by: closes(log).then_some(log.tx_hash),
+                };
             }
         }
         self.read(changed.into_iter().collect(), head).await?;
@@ -179,34 +189,36 @@ impl Follower {
         Ok(())
     }
 
-    /// Reads sessions, each given with the transaction that closed it. Gives the foreign ones.
+    /// Reads sessions into the book, and gives those that it leaves out, with the reason.
     async fn read(
         &self,
-        sessions: Vec<(SessionId, Option<B256>)>,
+        sessions: Vec<(SessionId, Cause)>,
         block: u64,
-    ) -> Result<Vec<SessionId>, Error> {
-        let mut foreign = Vec::new();
+    ) -> Result<Vec<(SessionId, Refusal)>, Error> {
+        let mut turned_down = Vec::new();
         for (number, chunk) in sessions.chunks(READS_AT_ONCE).enumerate() {
             // Naming the block keeps a lagging server from answering, but old states are pruned.
             let late = number >= 64;
             let block = if late { self.chain.head().await?.number.max(block) } else { block };
             let reads = chunk.iter().map(|(id, _)| self.chain.session(*id, At::Block(block)));
-            for (&(id, closed_by), session) in chunk.iter().zip(try_join_all(reads).await?) {
+            for (&(id, cause), session) in chunk.iter().zip(try_join_all(reads).await?) {
                 let known = self.book.find(id).await?.is_some();
                 match session.filter(|_| !known) {
                     Some(new) if !self.sells(new.operator, U256::from(new.service_id)) => {
-                        foreign.push(id);
+                        turned_down.push((id, Refusal::ForeignSession));
                     }
                     // It has been deleted, and its calls with it.
-                    Some(new) if new.status.is_closed() && closed_by.is_none() => {}
-                    _ => self.book.observe(id, News { session, block, closed_by }).await?,
+                    Some(new) if new.status.is_closed() && cause.closed_by.is_none() => {
+                        turned_down.push((id, Refusal::Closed))
+                    }
+                    _ => self.book.observe(id, session, block, cause).await?,
                 }
             }
             if late {
                 self.book.journal.flush_all().await?;
             }
         }
-        Ok(foreign)
+        Ok(turned_down)
     }
 
     fn sells(&self, operator: Address, service: U256) -> bool {
@@ -216,7 +228,9 @@ impl Follower {
     /// Reads again whatever rests on blocks that were not final, since those may have been undone.
     async fn read_doubtful(&self, head: u64) -> Result<(), Error> {
         let doubtful = self.book.journal.select(Selection::ReadAfter(self.cursor)).await?;
-        self.read(doubtful.into_iter().map(|id| (id, None)).collect(), head).await.map(drop)
+        self.read(doubtful.into_iter().map(|id| (id, Cause::default())).collect(), head)
+            .await
+            .map(drop)
     }
 }
 

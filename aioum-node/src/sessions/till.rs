@@ -135,8 +135,9 @@ impl Till {
         if let Some(account) = self.book.find(id).await? {
             return Ok(account);
         }
-        let foreign = self.book.view.refresh(Some(id)).await?.foreign.contains(&id);
-        let refusal = if foreign { Refusal::ForeignSession } else { Refusal::UnknownSession };
+        let turned_down = self.book.view.refresh(Some(id)).await?.turned_down;
+        let reason = turned_down.into_iter().find(|(session, _)| *session == id);
+        let refusal = reason.map_or(Refusal::UnknownSession, |(_, refusal)| refusal);
         self.book.find(id).await?.ok_or_else(|| refusal.into())
     }
 
@@ -175,6 +176,7 @@ impl Till {
         request: SettleRequest,
         trusted: bool,
     ) -> Result<SettleReply, Refused> {
+        self.book.journal.check()?;
         let (book, account) = (&self.book, self.account(request.session_id).await?);
         let session = account.session();
         let digest = book.journal.domain().close_digest(session.id);
@@ -191,6 +193,8 @@ impl Till {
         failures.mark_unchanged();
         if session.status == SessionStatus::Open {
             book.update(&account, |ledger, pen| ledger.close(pen));
+            // It may have been put off after a refusal.
+            book.reschedule(&account, 0);
         }
         loop {
             let changed = account.changed.notified();
@@ -209,6 +213,7 @@ impl Till {
                 _ => book.due.notify_one(),
             }
             tokio::select! {
+                biased;
                 () = changed => {}
                 _ = failures.changed() => {
                     let words = "the node cannot settle now, and will keep trying";

@@ -10,7 +10,7 @@ use std::{
 };
 
 use aioum_chain::Block;
-use aioum_core::{SessionId, Timestamp};
+use aioum_core::{SessionId, Timestamp, node::Refusal};
 use tokio::{
     sync::{Notify, watch},
     time,
@@ -45,8 +45,8 @@ pub(super) struct Pass {
     pub number: u64,
     /// The block that it reached, or `None` if it failed.
     pub head: Option<u64>,
-    /// The sessions that were asked for, and are not this node's.
-    pub foreign: Vec<SessionId>,
+    /// The sessions that were asked for, and that the chain has but this node cannot serve.
+    pub turned_down: Vec<(SessionId, Refusal)>,
 }
 
 impl ChainView {

@@ -10,8 +10,9 @@ use tokio::time;
 use super::{Answer, Break, Model, Upstream, answer::failed};
 use crate::Limits;
 
-/// Headers about one connection (RFC 9110, 7.6.1), or about the payment. They pass in neither way.
-const OWN_HEADERS: [&str; 16] = [
+/// Headers that pass in neither way: those about one connection (RFC 9110, 7.6.1), about the
+/// payment, and those by which some servers take another path.
+const OWN_HEADERS: [&str; 18] = [
     "connection",
     "expect",
     "host",
@@ -26,8 +27,10 @@ const OWN_HEADERS: [&str; 16] = [
     "trailer",
     "transfer-encoding",
     "upgrade",
+    "x-original-url",
     "x-payment",
     "x-payment-response",
+    "x-rewrite-url",
 ];
 
 /// An HTTP API that is sold by the request.
@@ -122,7 +125,9 @@ impl HttpApi {
         }
         // A cookie could be a session on the operator's account.
         headers.remove(header::SET_COOKIE);
-        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("private, no-transform"));
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store, no-transform"));
+        // nginx would hold a stream's events back.
+        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
         for value in headers.values_mut().filter(|_| !secrets.is_empty()) {
             let mut bytes = value.as_bytes().to_vec();
             secrets.mask(&mut bytes);

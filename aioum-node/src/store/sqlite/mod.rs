@@ -39,7 +39,18 @@ pub(crate) struct Sqlite {
 struct Writer {
     connection: Connection,
     responses: Responses,
-    claim: File,
+    _claim: Claim,
+}
+
+/// The sole right to write a ledger.
+#[derive(Debug)]
+struct Claim(File);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that is being started shares the descriptor.
+        drop(self.0.unlock());
+    }
 }
 
 impl Sqlite {
@@ -56,7 +67,7 @@ impl Sqlite {
         let reader = Connection::open(connection.path().unwrap_or_default()).map_err(sql)?;
         Ok(Self {
             response_ttl: limits.response_ttl.as_secs(),
-            writer: Some(Writer { connection, responses, claim }).into(),
+            writer: Some(Writer { connection, responses, _claim: claim }).into(),
             reader: Some(reader).into(),
             path,
         })
@@ -118,13 +129,13 @@ fn prefix(chain: &Chain) -> String {
     format!("ledger-{}-", &format!("{name:x}")[..12])
 }
 
-fn claim(ledger: &Path) -> Result<File, Error> {
+fn claim(ledger: &Path) -> Result<Claim, Error> {
     let path = ledger.with_extension("lock");
     let failed = |source| Error::File { path: path.clone(), source };
     create_private_dir(path.parent().unwrap_or(&path)).map_err(failed)?;
     let file = File::create(&path).map_err(failed)?;
     match file.try_lock() {
-        Ok(()) => Ok(file),
+        Ok(()) => Ok(Claim(file)),
         Err(TryLockError::WouldBlock) => Err(Error::AlreadyRunning(ledger.to_owned())),
         Err(TryLockError::Error(error)) => Err(failed(error)),
     }
@@ -204,10 +215,6 @@ impl Store for Sqlite {
 
     fn close(&self) {
         drop(lock(&self.reader).take());
-        if let Some(Writer { connection, claim, .. }) = lock(&self.writer).take() {
-            drop(connection);
-            // Closing is not enough while a child that is being started shares the descriptor.
-            drop(claim.unlock());
-        }
+        drop(lock(&self.writer).take());
     }
 }
