@@ -1,6 +1,7 @@
 """Answers one SMT query from halmos with cvc5, whose wheel has no command line.
 
-Bit-level solvers time out on 256-bit multiplication and division. cvc5 can restate them over the integers.
+Bit-level solvers time out on 256-bit multiplication and division. cvc5 can restate them over the
+integers.
 """
 
 import sys
