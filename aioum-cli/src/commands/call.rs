@@ -92,10 +92,10 @@ pub async fn run(args: Args, cx: &Context) -> Result {
                 "transaction": result.transaction,
             });
             // The result is paid for, so it is printed even if it cannot be saved.
-            let saved = args.save_evidence.map_or(Ok(()), |file| result.save_evidence(file));
+            let unsaved = args.save_evidence.and_then(|file| result.save_evidence(file).err());
             let printed =
                 cx.out.answer(&report, if text.is_empty() { &result.json } else { &text });
-            printed.and(saved.map_err(|error| Failure::new(Kind::Failed, error)))
+            unsaved.map_or(printed, |error| Err(Failure::new(Kind::Failed, error)))
         }
     };
     close(&agent, cx).await;
