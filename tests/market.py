@@ -1,14 +1,14 @@
 """A devnet with three oracles, of which the last lies, and an HTTP API. Each call costs 1 USDC."""
 
 import json
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from devnet import PATIENCE, ROOT, Devnet, running_devnet, until
+from devnet import ROOT, Devnet, running_devnet, until
+from nodes import running_node
 
 ORACLES = "mcp:oracle"
 API = "api:status"
@@ -23,32 +23,16 @@ class Market:
 
 
 @contextmanager
-def _node(devnet: Devnet, account: int, *service: str | Path) -> Iterator[subprocess.Popen[bytes]]:
-    who = ["--devnet-account", str(account), "--state-dir", str(devnet.home / f"node-{account}")]
-    terms = ["--listen", "127.0.0.1:0", "--price", "1 USDC", "--json"]
-    command = [devnet.program, "node", *who, *terms, *service]
-    with subprocess.Popen(command, env=devnet.env, stdout=subprocess.PIPE) as node:
-        try:
-            yield node
-        finally:
-            node.terminate()
-            node.wait(PATIENCE)
-
-
-@contextmanager
 def running_market(program: Path, home: Path) -> Iterator[Market]:
     with running_devnet(program, home) as devnet, ExitStack() as stack:
         oracle = ["--category", ORACLES, "--", sys.executable, str(ROOT / "tests/oracle.py")]
         services = {name: [*oracle, name, answer] for name, answer in ANSWERS.items()}
         services["api"] = ["--category", API, "--api", devnet.facilitator_url]
-        nodes = {
-            name: stack.enter_context(_node(devnet, account, *service))
-            for account, (name, service) in enumerate(services.items(), start=4)
-        }
         operators = {}
-        for name, node in nodes.items():
-            assert node.stdout
-            operators[name] = json.loads(node.stdout.readline())["operator"]
+        for account, (name, service) in enumerate(services.items(), start=4):
+            who = ["--devnet-account", str(account), "--state-dir", str(home / name)]
+            node = running_node(devnet, *who, "--price", "1 USDC", *service)
+            operators[name] = stack.enter_context(node).operator
 
         def all_are_listed() -> bool:
             found = json.loads(devnet.run("search", "--limit", "100", "--json").stdout)

@@ -3,6 +3,7 @@
 import sys
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ImageContent, ResourceLink
 
 NAME, ANSWER = sys.argv[1:]
@@ -13,7 +14,7 @@ server = MCPServer("oracle")
 def ask(question: str, times: int = 1) -> str:
     """Answers a question"""
     if not question:
-        raise ValueError("there is no question")
+        raise ToolError("there is no question")
     return ANSWER * times
 
 

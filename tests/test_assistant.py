@@ -62,8 +62,10 @@ def test_an_assistant_searches_pays_and_runs_out(payer, mode):
             assert texts == ["3", "This cost 1 USDC. 2 USDC of the budget is left."]
         assert "not paid" in await refusal(client, "call", ASK | {"arguments": {"question": ""}})
         assert not (await client.call_tool("call", ASK)).is_error
-        get = {"target": API, "method": "GET", "path": "/health"}
-        assert (await client.call_tool("request", get)).content[0].text.startswith("HTTP 200\n\n{")
+        get = {"target": API, "method": "GET", "path": "/supported"}
+        body, bill = (await client.call_tool("request", get)).content
+        assert body.text.startswith("HTTP 200\n\n{")
+        assert bill.text.startswith("This cost 1 USDC.")
         assert "budget of 3 USDC" in await refusal(client, "call", ASK)
         assert (await client.call_tool("budget")).structured_content["remaining"] == "0 USDC"
 

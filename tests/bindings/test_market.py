@@ -45,7 +45,8 @@ def test_a_listing_and_a_category_are_targets(agent, market):
 
     (api,) = agent.search(category=API)
     assert (api.tool, api.apis) == (None, {"/": None})
-    assert agent.request("GET", f"{api}/health").json()["ok"]
+    response = agent.request("GET", f"{api}/supported")
+    assert ("kinds" in response.json(), str(response.price)) == (True, "1 USDC")
 
 
 def test_the_markets_errors(agent, account, market):

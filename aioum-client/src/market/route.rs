@@ -44,6 +44,13 @@ impl Route {
         (used.elapsed() < MEMORY && !is_tried).then(|| node.clone())
     }
 
+    /// The node that was used last, however it did.
+    pub fn last(&self) -> Option<Node> {
+        let state = lock(&self.state);
+        let current = state.current.as_ref().map(|(node, _)| node);
+        current.or(state.setbacks.last().map(|setback| &setback.node)).cloned()
+    }
+
     pub fn keep_to(&self, node: &Node) {
         let mut state = lock(&self.state);
         state.setbacks.retain(|setback| setback.node != *node);

@@ -150,7 +150,13 @@ impl Market {
             if let Some(node) = route.current(tried) {
                 return Ok(node);
             }
-            let (mut choice, mut skipped) = (self.choice(category, tool).await?, None);
+            let (mut choice, mut skipped) = match self.choice(category, tool).await {
+                // While the indexer is down, a doubtful node is better than none.
+                Err(error @ Error::Search(_)) if tried.is_empty() => {
+                    return route.last().ok_or(error);
+                }
+                choice => (choice?, None),
+            };
             tried.iter().for_each(|node| choice.without(node.operator));
             let node = self.draw(&mut choice, &route.shunned(), &mut skipped).await?;
             let none_left = || skipped.unwrap_or_else(|| Error::no_route("every node was tried"));

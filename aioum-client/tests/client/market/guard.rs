@@ -59,8 +59,8 @@ async fn a_private_endpoint_is_not_reached_now_or_on_recovery() {
         assert_eq!(echo(&trusting, &listing).await.unwrap().price, usdc(1));
         bazaar.scene.kill(trusting).await;
         let seen = door.requests("").len();
-        let reports = bazaar.agent_with("9 USDC", guarded).await.close().await.unwrap();
-        assert_eq!(reports.last().unwrap().state, SessionState::Closing);
+        bazaar.agent_with("9 USDC", guarded).await.close().await.unwrap();
+        assert_eq!(bazaar.scene.sessions().await.last().unwrap().state, SessionState::Closing);
         assert_eq!(door.requests("").len(), seen);
         // It settles, so that the next round starts with nothing in doubt.
         bazaar.agent("9 USDC").await.close().await.unwrap();

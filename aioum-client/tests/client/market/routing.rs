@@ -114,6 +114,19 @@ async fn a_call_that_every_node_fails_is_not_held_against_them() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn without_the_indexer_a_category_stays_with_the_node_that_it_had() {
+    let bazaar = bazaar![1];
+    let (stall, agent) = (&bazaar.stalls[0], bazaar.agent("90 USDC").await);
+    stall.set(Mood::Failing);
+    for _ in 0..3 {
+        assert_error!(echo(&agent, CATEGORY).await, Error::ToolFailed { .. });
+    }
+    stall.set(Mood::Good);
+    bazaar.index.set_rule(|_| Fault::Cut);
+    assert_eq!(routed(&agent).await, stall.operator);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_request_is_routed_too() {
     let bazaar = bazaar![1, 1];
     let ([one, other], agent) = (bazaar.stalls.as_array().unwrap(), bazaar.agent("90 USDC").await);

@@ -1,0 +1,61 @@
+"""An `aioum node` of a test's own, on a free port."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from devnet import PATIENCE, Devnet
+
+import aioum
+
+
+@dataclass
+class Node:
+    process: subprocess.Popen[str]
+    url: str
+    operator: str
+    folder: Path
+    """For the test's own files."""
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "node.log").read_text()
+
+    def stop(self) -> int:
+        """Sends SIGTERM, and gives the exit code."""
+        self.process.terminate()
+        return self.process.wait(PATIENCE)
+
+
+@contextmanager
+def running_node(
+    devnet: Devnet, *options: str | Path, port: int = 0, **popen: Any
+) -> Iterator[Node]:
+    folder = Path(tempfile.mkdtemp(dir=devnet.home))
+    command = [devnet.program, "node", "--listen", str(port), "--json", *options]
+    with (folder / "node.log").open("w") as log:
+        popen = {"env": devnet.env, "stdout": subprocess.PIPE, "stderr": log, **popen}
+        process = subprocess.Popen(command, text=True, **popen)
+    with process:
+        node = Node(process, "", "", folder)
+        try:
+            assert process.stdout
+            started = json.loads(process.stdout.readline() or "{}")
+            assert "url" in started, f"{started}\n{node.log}"
+            node.url, node.operator = started["url"], started["operator"]
+            yield node
+        finally:
+            node.stop()
+
+
+def new_agent(devnet: Devnet, budget: str = "10 USDC") -> aioum.Agent:
+    """An agent with an account and a folder of its own."""
+    network, key = devnet.home / "devnet/deployments.json", devnet.new_account().key.hex()
+    return aioum.Agent(
+        str(network), budget, signer=key, state_dir=tempfile.mkdtemp(dir=devnet.home)
+    )
