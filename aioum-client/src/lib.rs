@@ -13,8 +13,6 @@
 //! # }
 //! ```
 
-#![allow(clippy::result_large_err, reason = "errors carry their figures as plain fields")]
-
 mod agent;
 mod buying;
 mod error;
