@@ -62,7 +62,10 @@ impl Keeper {
     /// Follows a deposit that no call waits for any more, since it holds budget either way.
     async fn has_landed(&self, session: &Session) -> Result<bool> {
         let record = &mut *session.record.lock().await;
-        if !matches!(record.phase, Phase::Opening | Phase::Unconfirmed) {
+        // It may have been discarded during the wait for the lock, and its row given to another.
+        if session.finished.is_cancelled() {
+            return Ok(false);
+        } else if !matches!(record.phase, Phase::Opening | Phase::Unconfirmed) {
             return Ok(true);
         }
         match self.chain.session(session.id, At::Latest).await? {
@@ -201,7 +204,7 @@ impl Keeper {
             record.shortfall = record.taken.saturating_sub(progress.tally.paid);
         })
         .await?;
-        let overcharged = record.shortfall > 0 && !record.inherited;
+        let overcharged = record.is_overcharged(&progress);
         if record.shortfall == 0 {
             session.cleared.cancel();
         }
@@ -267,15 +270,16 @@ impl Keeper {
         if transport::to_json(&draft) == transport::to_json(record) {
             return Ok(());
         }
+        let progress = session.progress();
         let debt = (draft.shortfall != record.shortfall).then(|| Debt {
             operator: draft.terms.operator,
             session: draft.id,
             shortfall: draft.asset.amount(draft.shortfall),
-            certain: !draft.inherited,
+            certain: draft.is_overcharged(&progress),
         });
-        self.records.save(session.number, draft.clone(), session.progress(), debt).await?;
+        self.records.save(session.number, draft.clone(), progress, debt).await?;
         *record = draft;
-        if let Some(debt) = debt.filter(|debt| debt.certain && debt.shortfall.units > 0) {
+        if let Some(debt) = debt.filter(|debt| debt.certain) {
             let Debt { operator, shortfall, .. } = debt;
             tracing::warn!(%operator, %shortfall, "an operator took more than it delivered");
             let sessions = self.sessions().into_iter();

@@ -64,6 +64,13 @@ impl Keeper {
             let checked = keys::check_for_chain(signer.address(), network.chain_id());
             checked.map_err(crate::Error::invalid)?;
         }
+        // Taken literally, it would give each working folder a budget and deposits of its own.
+        if folder.starts_with("~") {
+            return Err(crate::Error::invalid(format!(
+                "the state folder is {}, and only a shell expands ~; write the whole path",
+                folder.display()
+            )));
+        }
         let chain = Chain::connect(network).await?;
         Ok(Arc::new(Self {
             records: Records::open(folder, &chain).await?,
@@ -98,7 +105,8 @@ impl Keeper {
         let this = self.clone();
         let inherit = async move {
             for mut stored in this.records.inherit().await? {
-                stored.record.inherited |= stored.record.phase == Phase::Open;
+                stored.record.inherited |=
+                    stored.record.phase == Phase::Open || !stored.progress.open.is_empty();
                 let ended = !matches!(
                     stored.record.phase,
                     Phase::Opening | Phase::Unconfirmed | Phase::Open

@@ -44,7 +44,7 @@ pub(crate) struct Record {
     pub authorized_until: Timestamp,
     /// Whether the open may be in a transaction of the client's own, which never expires.
     pub sent_directly: bool,
-    /// Whether an owner died while it used the session, so that results may be uncounted.
+    /// Whether an owner left it in use or with calls open, so that results may be uncounted.
     pub inherited: bool,
     pub rated: bool,
     /// What is on the books as taken and not delivered.
@@ -154,6 +154,11 @@ impl Record {
         let Tally { paid, lost, .. } = progress.tally;
         let open = self.price.saturating_mul(progress.open.len() as Units);
         if self.status.is_closed() { self.taken } else { self.taken.max(paid + lost + open) }
+    }
+
+    /// Whether the shortfall has no innocent cause. An honest node's results expire too.
+    pub fn is_overcharged(&self, progress: &Progress) -> bool {
+        !self.inherited && self.shortfall > progress.tally.lost
     }
 
     /// What it takes of its budget.

@@ -104,3 +104,11 @@ async fn an_adopted_session_keeps_to_the_new_limits() {
     assert_error!(scene.echo(&agent).await, Error::BudgetExceeded { .. });
     assert_eq!(scene.outlay().await, usdc(2));
 }
+
+#[tokio::test]
+async fn a_state_dir_under_a_tilde_is_refused() {
+    let mut options = scene!().options("5 USDC");
+    options.state_dir = Some("~/agent".into());
+    let opened = aioum_client::Agent::open(options).await;
+    assert!(opened.unwrap_err().to_string().contains("only a shell expands ~"));
+}

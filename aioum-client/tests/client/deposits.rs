@@ -1,6 +1,6 @@
 //! Every asset, every kind of account, and deposits that go astray.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 
 use aioum_chain::{At, Call, keys};
 use aioum_client::{Error, SessionState};
@@ -10,7 +10,7 @@ use aioum_core::{
 };
 use aioum_devnet::testing::{Fault, USDC, key, until};
 
-use crate::scene::{Scene, WEALTH, usdc};
+use crate::scene::{SHORT, Scene, WEALTH, usdc};
 
 alloy_sol_types::sol! {
     function unbond(address operator, uint256 amount);
@@ -228,4 +228,42 @@ async fn an_operator_that_has_unstaked_gets_no_top_up() {
     scene.net.send(keys::OPERATOR, Call::new(chain.deployments().staking_manager, &unbond)).await;
     assert_error!(scene.echo(&agent).await, Error::BadOffer { reason } if reason.contains("stake"));
     assert_eq!(scene.outlay().await, usdc(1));
+}
+
+/// The default client's wallet, whose user answers each request when told to.
+#[derive(Debug)]
+struct Attended(Mutex<mpsc::Receiver<bool>>);
+
+impl Signer for Attended {
+    fn address(&self) -> Address {
+        key(keys::CLIENT).address()
+    }
+
+    fn sign(&self, request: &SigningRequest) -> Result<Bytes, SignerError> {
+        match self.0.lock().unwrap().recv() {
+            Ok(true) => key(keys::CLIENT).sign(request),
+            _ => Err(SignerError("the user said no".into())),
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_deposit_that_is_declined_late_leaves_the_next_one_on_record() {
+    let (scene, (answer, answers)) = (scene!(), mpsc::channel());
+    let wallet = Arc::new(Attended(answers.into()));
+    let agent = scene.agent_with("5 USDC", |options| options.signer = Some(wallet)).await;
+    let decline = async {
+        until("the deposit is set aside", async || !scene.sessions().await.is_empty()).await;
+        let id = format!("{:x}", scene.sessions().await[0].id.0);
+        // By now the agent wants to look for that deposit on chain, and that is made slow.
+        tokio::time::sleep(2 * SHORT).await;
+        scene.rpc.fail(&id, 1, Fault::Delay(SHORT));
+        answer.send(false).unwrap();
+    };
+    assert_error!(tokio::join!(scene.echo(&agent), decline).0, Error::Signer(_));
+
+    answer.send(true).unwrap();
+    scene.echo(&agent).await.unwrap();
+    tokio::time::sleep(2 * SHORT).await;
+    assert_eq!((scene.sessions().await.len(), agent.spent().await.unwrap()), (1, usdc(1)));
 }

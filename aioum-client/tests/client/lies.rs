@@ -97,15 +97,12 @@ async fn silence_gains_three_calls_from_a_serial_caller_and_the_window_from_a_cr
 async fn an_operator_that_takes_too_much_is_refused_until_it_is_forgiven() {
     let scene = scene!();
     let (liar, operator) = (Liar::start(&scene.net).await, key(ACCOUNT).address());
-    for lie in [Lie::Fail, Lie::Gone] {
+    for _ in 0..2 {
         let agent = scene.agent("10 USDC").await;
         liar.tell(Lie::None);
         liar.call(&agent, PLAIN).await.unwrap();
-        liar.tell(lie);
-        assert_error!(
-            liar.call(&agent, PLAIN).await,
-            Error::ToolFailed { .. } | Error::ResultLost { .. }
-        );
+        liar.tell(Lie::Fail);
+        assert_error!(liar.call(&agent, PLAIN).await, Error::ToolFailed { .. });
         liar.steal(&scene.net).await;
         agent.close().await.unwrap();
         assert_eq!(agent.spent().await.unwrap(), usdc(2));
@@ -116,6 +113,35 @@ async fn an_operator_that_takes_too_much_is_refused_until_it_is_forgiven() {
         assert!(forgiven.len() == 1 && forgiven[0].certain);
     }
     assert_eq!(scene.relay.requests(r#""score":0"#).len(), 2);
+}
+
+/// An honest node looks just like this to a payer that comes back after its results have expired.
+#[tokio::test]
+async fn a_result_that_is_gone_or_was_not_waited_for_only_narrows_the_window() {
+    let scene = scene!();
+    let liar = Liar::start(&scene.net).await;
+    let start = async || scene.agent_with("100 USDC", |options| options.window = 2).await;
+
+    let agent = start().await;
+    liar.tell(Lie::Gone);
+    assert_error!(liar.call(&agent, PLAIN).await, Error::ResultLost { .. });
+    liar.steal(&scene.net).await;
+    agent.close().await.unwrap();
+
+    let agent = start().await;
+    liar.tell(Lie::None);
+    liar.call(&agent, PLAIN).await.unwrap();
+    liar.tell(Lie::Silence);
+    assert_error!(liar.call(&agent, &within(SHORT)).await, Error::OutcomeUnknown { .. });
+    agent.close().await.unwrap();
+    liar.steal(&scene.net).await;
+
+    let state = scene.state().await;
+    state.recover().await.unwrap();
+    let debts = state.debts().await.unwrap();
+    assert_eq!(debts.iter().map(|debt| debt.certain).collect::<Vec<_>>(), [false, false]);
+    let refused = liar.call(&start().await, PLAIN).await;
+    assert_error!(refused, Error::OperatorRefused { shortfall, .. } if shortfall == usdc(2));
 }
 
 #[tokio::test]
