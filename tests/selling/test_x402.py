@@ -1,18 +1,17 @@
 """The official x402 packages against the node and the facilitator."""
 
 import json
-import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 import pytest
-from devnet import PATIENCE, ROOT, USDC, Devnet, run, running_devnet
+from devnet import ROOT, USDC, Devnet, run, running_devnet
 from eth_account import Account
+from nodes import Node, running_node
 from x402 import ResourceConfig, x402ClientSync, x402ResourceServerSync
 from x402.http import FacilitatorConfig, HTTPFacilitatorClientSync
 from x402.mechanisms.evm.exact import ExactEvmClientScheme, ExactEvmServerScheme
@@ -56,19 +55,8 @@ def chain(aioum_bin: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator
         yield running
 
 
-@contextmanager
-def running_node(chain: Devnet, *options: str | Path) -> Iterator[dict[str, Any]]:
-    command = [chain.program, "node", "--listen", "0", "--json", *options]
-    with subprocess.Popen(command, env=chain.env, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield json.loads(process.stdout.readline())
-        finally:
-            process.terminate()
-            process.wait(PATIENCE)
-
-
 @pytest.fixture(scope="module")
-def node(chain: Devnet) -> Iterator[dict[str, Any]]:
+def node(chain: Devnet) -> Iterator[Node]:
     with ThreadingHTTPServer(("127.0.0.1", 0), Shouter) as api:
         threading.Thread(target=api.serve_forever, daemon=True).start()
         (server := chain.home / "server.py").write_text(MCP_SERVER)
@@ -107,21 +95,21 @@ def buy(chain: Devnet, buyer: str, seller: str, **order: Any) -> tuple[str, int]
 
 @pytest.mark.parametrize("buyer", BUYERS)
 def test_a_stock_client_pays_for_an_api_unless_it_fails(
-    chain: Devnet, node: dict[str, Any], buyer: str
+    chain: Devnet, node: Node, buyer: str
 ) -> None:
-    url = f"{node['url']}/shout"
-    assert buy(chain, buyer, node["operator"], url=url, body="hello") == ("HELLO", PRICE)
-    assert buy(chain, buyer, node["operator"], url=url, body="fail") == ("FAIL", 0)
+    url = f"{node.url}/shout"
+    assert buy(chain, buyer, node.operator, url=url, body="hello") == ("HELLO", PRICE)
+    assert buy(chain, buyer, node.operator, url=url, body="fail") == ("FAIL", 0)
 
 
 @pytest.mark.parametrize("buyer", BUYERS)
 def test_a_stock_client_pays_for_a_tool_with_an_output_schema_unless_it_fails(
-    chain: Devnet, node: dict[str, Any], buyer: str
+    chain: Devnet, node: Node, buyer: str
 ) -> None:
-    url = f"{node['url']}/mcp"
+    url = f"{node.url}/mcp"
     listed = chain.http.post(url, json={"id": 1, "method": "tools/list"}).json()
     assert "outputSchema" in listed["result"]["tools"][0]
-    call = {"seller": node["operator"], "url": url, "tool": "add"}
+    call = {"seller": node.operator, "url": url, "tool": "add"}
     assert buy(chain, buyer, **call, arguments={"a": 2, "b": 3}) == ("5", PRICE)
     assert buy(chain, buyer, **call, arguments={"a": "two"})[1] == 0
 
@@ -135,7 +123,7 @@ def test_the_demo_node_takes_exact_payments_and_another_may_decline_them(chain: 
     assert (json.loads(text)["result"]["content"][0]["text"], paid) == ("3", USDC)
 
     with running_node(chain, "--demo", "--sessions-only", "--devnet-account", "5") as other:
-        offers = chain.http.post(f"{other['url']}/mcp", json=call).json()["accepts"]
+        offers = chain.http.post(f"{other.url}/mcp", json=call).json()["accepts"]
     assert [offer["scheme"] for offer in offers] == ["aioum-voucher"]
 
 

@@ -13,6 +13,8 @@ use serde_json::value::RawValue;
 use crate::routes::body::unreadable;
 
 const MAX_ID_BYTES: usize = 256;
+/// A payment in `_meta` is read into a tree, which takes many times its text.
+const MAX_META_BYTES: usize = 64 * 1024;
 
 #[derive(Debug)]
 pub(super) struct Message {
@@ -65,8 +67,8 @@ struct RawParams<'a> {
     arguments: Option<&'a RawValue>,
     payment: Option<Payment>,
     protocol_version: Option<String>,
-    #[serde(rename = "_meta")]
-    meta: Option<Meta>,
+    #[serde(borrow, rename = "_meta")]
+    meta: Option<&'a RawValue>,
 }
 
 impl Message {
@@ -88,12 +90,22 @@ impl Message {
     }
 }
 
+impl Meta {
+    fn read(meta: &RawValue) -> Result<Self, Refused> {
+        if meta.get().len() > MAX_META_BYTES {
+            let words = format!("`_meta` is longer than {MAX_META_BYTES} bytes");
+            return Err(Refused::new(Reason::InvalidParams, words));
+        }
+        serde_json::from_str(meta.get()).map_err(|e| unreadable(&e, Reason::InvalidParams))
+    }
+}
+
 impl Params {
     fn read(params: &RawValue, body: &Bytes) -> Result<Self, Refused> {
         let RawParams { name, arguments, payment, protocol_version, meta } =
             serde_json::from_str(params.get())
                 .map_err(|e| unreadable(&e, Reason::InvalidParams))?;
-        let meta = meta.unwrap_or_default();
+        let meta = meta.map_or(Ok(Meta::default()), Meta::read)?;
         let payment = payment.or(meta.payment).map(|payment| {
             let arguments = arguments.map_or("{}", RawValue::get);
             let call = ToolCall::new(name.as_deref().unwrap_or_default(), arguments);

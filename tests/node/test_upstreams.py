@@ -1,0 +1,140 @@
+"""Real servers behind `aioum node`, bought from by an agent."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+import pytest
+from devnet import PATIENCE, ROOT, Devnet, free_port, until
+from nodes import Node, new_agent, running_node
+
+import aioum
+
+SERVER = [sys.executable, Path(__file__).parent / "mcp_server.py"]
+PRICE = ["--price", "0.01 USDC"]
+MEGABYTE = 1_000_000
+
+
+def test_a_child_gets_no_keys_fails_for_free_and_is_started_again(devnet: Devnet) -> None:
+    secrets = {
+        "AIOUM_PASSWORD": "of the keystore",
+        "CLOUD_KEY": "unrelated",
+        "TOKEN": "sk-12345678",
+    }
+    options = [*PRICE, "--env", "TOKEN", "--env", "MODE=production", "--", *SERVER]
+    with (
+        running_node(devnet, *options, env=devnet.env | secrets) as node,
+        new_agent(devnet) as agent,
+    ):
+        first = json.loads(agent.call(node.url, "about", {}).text)
+        seen = first["environment"]
+        assert (seen["TOKEN"], seen["MODE"]) == ("*" * 11, "production")
+        assert not [name for name in seen if name.startswith(("AIOUM", "CLOUD"))]
+
+        for tool, arguments in [("fail", {}), ("add", {"a": "one"}), ("die", {})]:
+            with pytest.raises(aioum.ToolFailed):
+                agent.call(node.url, tool, arguments)
+        until(lambda: "started again" in node.log)
+        second = json.loads(agent.call(node.url, "about", {}).text)
+        assert second["pid"] != first["pid"]
+        assert str(agent.spent) == "0.02 USDC"
+    assert not Path(f"/proc/{second['pid']}").exists()
+
+
+def test_a_tool_that_hangs_is_cancelled_and_free(devnet: Devnet) -> None:
+    options = [*PRICE, "--call-timeout", "3s", "--tool", "wait", "--", *SERVER]
+    with running_node(devnet, *options) as node, new_agent(devnet) as agent:
+        with pytest.raises(aioum.ToolFailed, match="did not answer"):
+            agent.call(node.url, "wait", {"folder": str(node.folder)})
+        until((node.folder / "ended").exists)
+        with pytest.raises(aioum.UnknownTool):
+            agent.call(node.url, "die", {})
+        assert int(agent.spent) == 0
+
+
+@contextmanager
+def http_server(port: int) -> Iterator[None]:
+    def listens() -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([*SERVER, str(port)]) as server:
+        try:
+            until(listens)
+            yield
+        finally:
+            server.kill()
+
+
+def test_an_http_server_is_sold_across_its_restart(devnet: Devnet) -> None:
+    port, first_run = free_port(), ExitStack()
+    first_run.enter_context(http_server(port))
+    options = [*PRICE, "--mcp", f"http://127.0.0.1:{port}/mcp"]
+    with first_run, running_node(devnet, *options) as node, new_agent(devnet) as agent:
+        assert agent.call(node.url, "add", {"a": 2, "b": 3}).text == "5"
+        first_run.close()
+        with pytest.raises(aioum.ToolFailed):
+            agent.call(node.url, "add", {"a": 2, "b": 3})
+        with http_server(port):
+            assert agent.call(node.url, "add", {"a": 3, "b": 4}).text == "7"
+        assert str(agent.spent) == "0.02 USDC"
+
+
+class Download(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        megabytes = int(self.path.strip("/"))
+        self.send_response(200 if self.headers["x-api-key"] == "sk-12345678" else 403)
+        self.send_header("content-length", str(megabytes * MEGABYTE))
+        self.end_headers()
+        for _ in range(megabytes):
+            self.wfile.write(bytes(MEGABYTE))
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+
+def peak_memory(node: Node) -> int:
+    status = Path(f"/proc/{node.process.pid}/status").read_text()
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_100_mb_response_takes_under_32_mb(devnet: Devnet) -> None:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Download) as api:
+        threading.Thread(target=api.serve_forever, daemon=True).start()
+        upstream = ["--api", f"http://127.0.0.1:{api.server_port}", "--header", "X-Api-Key: ${KEY}"]
+        env = devnet.env | {"KEY": "sk-12345678"}
+        with running_node(devnet, *PRICE, *upstream, env=env) as node, new_agent(devnet) as agent:
+            assert len(agent.request("GET", f"{node.url}/1").content) == MEGABYTE
+            before = peak_memory(node)
+            with agent.request("GET", f"{node.url}/100", stream=True) as response:
+                assert sum(map(len, response)) == 100 * MEGABYTE
+            growth = peak_memory(node) - before
+            print(f"the node's peak memory grew by {growth / MEGABYTE:.1f} MB")
+            assert growth < 32 * MEGABYTE
+            assert str(agent.spent) == "0.02 USDC"
+        api.shutdown()
+
+
+def test_the_embedding_example_sells_its_tool(devnet: Devnet) -> None:
+    example = ROOT / "target/debug/examples/sell"
+    with subprocess.Popen([example], env=devnet.env, stdout=subprocess.PIPE, text=True) as node:
+        try:
+            url = node.stdout.readline().strip()
+            with new_agent(devnet) as agent:
+                assert agent.call(url, "divide", {"dividend": 42, "divisor": 6}).text == "7"
+                with pytest.raises(aioum.ToolFailed, match="no quotient"):
+                    agent.call(url, "divide", {"dividend": 1, "divisor": 0})
+                assert str(agent.spent) == "0.001 USDC"
+        finally:
+            node.send_signal(signal.SIGINT)
+        assert node.wait(PATIENCE) == 0
