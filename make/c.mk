@@ -1,7 +1,8 @@
 # libaioum for C: its header, `make install`, and its size.
 
 PREFIX ?= /usr/local
-BINDGEN := cargo run --locked --quiet --bin uniffi-bindgen --
+BINDGEN := cargo run --locked --quiet -p aioum-bindgen --
+BUILD_CORE := cargo build --locked --profile small -p aioum-ffi --no-default-features --features small-tables
 # Where the tests find an unoptimised install.
 STAGE := $(BUILD)/stage
 
@@ -15,6 +16,8 @@ c-header:
 
 c-lint:
 	$(BINDGEN) header | diff include/aioum.h - || { echo "Run make c-header."; exit 1; }
+	cargo clippy --locked -p aioum-ffi --no-default-features -- -D warnings
+	! cargo tree --locked -p aioum-ffi --no-default-features -e normal | grep -E 'tokio|rustls|sqlite'
 
 install:
 	cargo build --locked --release -p aioum-ffi
@@ -24,7 +27,7 @@ install:
 	install target/release/aioum "$(DESTDIR)$(PREFIX)/bin"
 
 install-core:
-	cargo build --locked --profile small -p aioum-ffi --no-default-features
+	$(BUILD_CORE)
 	bindings/c/install.sh target/small "$(PREFIX)"
 
 c-stage:
@@ -32,7 +35,7 @@ c-stage:
 	bindings/c/install.sh target/debug $(STAGE)
 
 sizes:
-	cargo build --locked --profile small -p aioum-ffi --no-default-features
+	$(BUILD_CORE)
 	cargo build --locked --release -p aioum-ffi
 	@echo "core only: $$(wc -c <target/small/libaioum.so) bytes"
 	@echo "full:      $$(wc -c <target/release/libaioum.so) bytes"

@@ -2,7 +2,7 @@
 
 TEST += packages-test
 SOAK += packages-verify
-CARGO_PACKAGE := cargo package --locked --allow-dirty --workspace --exclude aioum-bindgen
+CARGO_PACKAGE := cargo package --quiet --locked --allow-dirty --workspace --exclude aioum-bindgen
 
 .PHONY: packages-test packages-verify
 

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 package=bindings/swift work=.build/xcframework
 profile=release flags=(--locked -p aioum-ffi)
-if [[ ${1:-} == --core-only ]]; then profile=small flags+=(--no-default-features); fi
+if [[ ${1:-} == --core-only ]]; then profile=small flags+=(--no-default-features --features small-tables); fi
 export IPHONEOS_DEPLOYMENT_TARGET=15.0 MACOSX_DEPLOYMENT_TARGET=12.0
 
 rm -rf "$work" "$package/CAioum.xcframework"

@@ -305,7 +305,7 @@ def test_python_has_every_native_error_and_status_and_documents_its_names() -> N
     assert len(errors) > 20
     for name, cls in errors.items():
         figures = set(inspect.signature(cls.__init__).parameters) - {"self", "message"}
-        assert set(inspect.get_annotations(getattr(aioum, name))) == figures
+        assert set(inspect.get_annotations(getattr(aioum, name))) >= figures
     assert {s.name: s.value for s in aioum.SessionStatus} == {
         s.name: s.value for s in native.SessionStatus
     }

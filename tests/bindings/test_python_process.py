@@ -135,6 +135,20 @@ def test_an_agent_that_nobody_closed_is_settled(
     assert paid(devnet, account) == 1
 
 
+def test_a_later_exit_handler_can_still_await(
+    script: Script, devnet: Devnet, account: LocalAccount
+) -> None:
+    command = script("""
+        import asyncio
+        agent = new_agent(kind=aioum.AsyncAgent, state_dir=sys.argv[2])
+        asyncio.run(echo(agent, "a"))
+        aioum._lifetime._shut_down()
+        asyncio.run(agent.close())
+    """)
+    run(*command)
+    assert paid(devnet, account) == 1
+
+
 def test_exit_is_clean_while_a_wallet_waits_and_threads_call(script: Script) -> None:
     command = script("""
         import logging, threading, time

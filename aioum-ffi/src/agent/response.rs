@@ -85,7 +85,11 @@ impl RawBody {
         while let Some(response) = source.as_mut().filter(|_| self.arrived().is_empty()) {
             match response.chunk().await? {
                 Some(chunk) => *self.arrived() = chunk,
-                None => _ = source.take().map(|response| self.ended.set(response)),
+                None => {
+                    if let Some(response) = source.take() {
+                        _ = self.ended.set(response);
+                    }
+                }
             }
         }
         Ok(self.arrived().len())
