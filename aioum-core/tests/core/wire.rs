@@ -19,6 +19,10 @@ fn canonical_json_has_one_spelling() {
     // Keys sort by UTF-16 unit, which puts the emoji first.
     let expected = "{\"\u{1f600}\":\"A\\n/\",\"\u{ff21}\":[1,100,0,1e+21,0.1]}";
     assert_eq!(canonical(text).unwrap(), expected);
+
+    let nested = r#"{"z":[{"b":{},"a":[[],","]},null],"":{"y":",","x":false},"\n":1,"A":2}"#;
+    let expected = r#"{"":{"x":false,"y":","},"\n":1,"A":2,"z":[{"a":[[],","],"b":{}},null]}"#;
+    assert_eq!(canonical(nested).unwrap(), expected);
 }
 
 #[test]
