@@ -46,7 +46,7 @@ impl MlProver {
             verifying_key: fs::read(&key).map_err(|error| unread(&key, error))?.into(),
         };
         let input_length = circuit.input_length()?;
-        Ok(Self { circuit, input_length, folder: folder.into(), program: program() })
+        Ok(Self { circuit, input_length, folder: folder.into(), program: program().installed()? })
     }
 }
 

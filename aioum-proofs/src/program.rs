@@ -24,34 +24,52 @@ impl Program {
         Self { path: path.unwrap_or(name.into()).into(), turns: Semaphore::new(at_once) }
     }
 
+    /// Starts it and stops it at once, so that no node lists a service that it cannot give.
+    pub fn installed(self) -> Result<Self, Error> {
+        let mut command = self.command();
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut child = command.spawn().map_err(|error| self.not_run(error))?;
+        _ = child.kill();
+        _ = child.wait();
+        Ok(self)
+    }
+
     /// The question goes through a pipe, since it may hold credentials.
     pub async fn ask<T: DeserializeOwned>(
         &self,
         arguments: &[OsString],
         question: &impl Serialize,
     ) -> Result<T, Error> {
-        let program = || self.path.display().to_string();
-        let not_run = |reason: String| Error::NotRun { program: program(), reason };
         let failed = |reason: &str| Error::Failed {
-            program: program(),
+            program: self.path.display().to_string(),
             reason: reason.chars().take(REASON_CHARS).collect(),
         };
-        let question = serde_json::to_vec(question).map_err(|error| not_run(error.to_string()))?;
+        let question = serde_json::to_vec(question).map_err(|error| self.not_run(error))?;
         let _turn = self.turns.acquire().await;
-        let inherited = INHERITED.into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
-        let mut command = Command::new(&self.path);
-        command.args(arguments).env_clear().envs(inherited).kill_on_drop(true);
+        let mut command = Command::from(self.command());
+        command.args(arguments).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|error| not_run(error.to_string()))?;
+        let mut child = command.spawn().map_err(|error| self.not_run(error))?;
         let mut input = child.stdin.take().expect("the input is a pipe");
         // A program that stops reading says why by its own failure.
         let write = async move { _ = input.write_all(&question).await };
         let ((), output) = tokio::join!(write, child.wait_with_output());
-        let output = output.map_err(|error| not_run(error.to_string()))?;
+        let output = output.map_err(|error| self.not_run(error))?;
         if !output.status.success() {
             let (said, status) = (String::from_utf8_lossy(&output.stderr), output.status);
             return Err(failed(said.trim().lines().last().unwrap_or(&status.to_string())));
         }
         serde_json::from_slice(&output.stdout).map_err(|error| failed(&error.to_string()))
+    }
+
+    fn command(&self) -> std::process::Command {
+        let inherited = INHERITED.into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
+        let mut command = std::process::Command::new(&self.path);
+        command.env_clear().envs(inherited);
+        command
+    }
+
+    fn not_run(&self, reason: impl ToString) -> Error {
+        Error::NotRun { program: self.path.display().to_string(), reason: reason.to_string() }
     }
 }

@@ -59,7 +59,7 @@ impl TlsProver {
                  query or key; give credentials as headers",
             ));
         }
-        let program = Program::find("AIOUM_ZKTLS", "aioum-zktls", AT_ONCE);
+        let program = Program::find("AIOUM_ZKTLS", "aioum-zktls", AT_ONCE).installed()?;
         Ok(Self { upstream: Upstream { method, url: url.into() }, attestor, headers, program })
     }
 }

@@ -197,3 +197,12 @@ async fn a_node_refuses_to_prove_an_upstream_whose_url_could_hold_a_credential()
         assert!(!refused.stderr.contains(SECRET));
     }
 }
+
+#[tokio::test]
+async fn a_node_does_not_start_without_its_prover() {
+    let home = tempfile::tempdir().unwrap();
+    let line = "node --attested https://localhost/ --attestor ws://127.0.0.1:1/ws --price '1 USDC'";
+    let mut node = Aioum::at(home.path()).command(line);
+    let refused = Ran::of(node.env("AIOUM_ZKTLS", home.path().join("absent"))).await;
+    refused.assert_failed(2, "absent, which is installed separately, cannot be run");
+}
