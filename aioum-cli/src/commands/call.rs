@@ -1,9 +1,14 @@
 //! `aioum call`.
 
-use std::{io, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use aioum_chain::keys;
-use aioum_client::{Agent, AgentOptions, CallOptions, Error, SessionState};
+use aioum_client::{Agent, AgentOptions, CallOptions, Error, SessionState, write_private};
 use aioum_core::{Address, Amount};
 use serde_json::{Map, Value, json};
 
@@ -66,9 +71,7 @@ impl AgentArgs {
 
 pub async fn run(args: Args, cx: &Context) -> Result {
     let arguments = arguments(&args.arguments)?;
-    if let Some(file) = args.save_evidence.as_ref().filter(|file| file.exists()) {
-        return Err(Failure::usage(format!("{} exists already", file.display())));
-    }
+    args.save_evidence.as_deref().map_or(Ok(()), check_new_file)?;
     let mut options = args.agent.options(cx)?;
     // A deposit always covers one call, and this run makes no more.
     options.deposit = Some(options.budget.asset.amount(0));
@@ -134,6 +137,16 @@ pub fn failure(error: Error) -> Failure {
         _ => Kind::Failed,
     };
     Failure::new(kind, error)
+}
+
+/// Evidence that cannot be written is lost with this process, so that is found out before paying.
+fn check_new_file(file: &Path) -> Result {
+    write_private(file, b"").and_then(|()| fs::remove_file(file)).map_err(|error| {
+        Failure::usage(match error.kind() {
+            io::ErrorKind::AlreadyExists => format!("{} exists already", file.display()),
+            _ => format!("cannot write {}: {error}", file.display()),
+        })
+    })
 }
 
 fn arguments(words: &[String]) -> Result<String> {

@@ -187,6 +187,9 @@ async fn a_file_verifies_as_people_save_it_and_not_once_it_is_changed() {
     let scene = Scene::empty(testnet!());
     let node = scene.node(OPERATOR, oracle("42"), Some(1)).await;
     let call = format!("call {} ask '{QUESTION}' --budget '1 USDC'", node.url());
+    let (nowhere, before) = (scene.word("no-folder/e.json"), scene.usdc(2).await);
+    scene.run(&format!("{call} --save-evidence {nowhere}")).await.assert_failed(2, "cannot write");
+    assert_eq!(scene.usdc(2).await, before);
     let call = format!("{call} --save-evidence {}", scene.word("e.json"));
     assert_eq!(scene.text(&call).await, "42\n");
     scene.run(&call).await.assert_failed(2, "exists already");
