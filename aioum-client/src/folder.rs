@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    DEFAULT_MAX_RESPONSE_BYTES, Debt, Error, SessionReport,
+    DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_SLOW_AFTER, Debt, Error, SessionReport,
     keeping::{HOME_FOLDER, Keeper},
     store::{Phase, Stored},
 };
@@ -37,8 +37,8 @@ impl StateFolder {
             }
             None => aioum_chain::home().map_err(Error::invalid)?.join(HOME_FOLDER),
         };
-        let keeper =
-            Keeper::open(network, &folder, signer, DEFAULT_MAX_RESPONSE_BYTES, None).await?;
+        let (limit, slow_after) = (DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_SLOW_AFTER);
+        let keeper = Keeper::open(network, &folder, signer, limit, slow_after, None).await?;
         Ok(Self { _stop: keeper.tasks.stop.clone().drop_guard(), keeper })
     }
 

@@ -44,7 +44,8 @@ pub use crate::{
     folder::StateFolder,
     market::{Agreement, Failure, Listing, Trial, is_market_target, result_hash},
     options::{
-        AgentOptions, CallOptions, DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_TIMEOUT, DEFAULT_WINDOW,
+        AgentOptions, CallOptions, DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_SLOW_AFTER, DEFAULT_TIMEOUT,
+        DEFAULT_WINDOW,
     },
     report::{Debt, SessionReport, SessionState},
     response::Response,

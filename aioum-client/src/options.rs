@@ -13,6 +13,8 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 pub const DEFAULT_WINDOW: u32 = 32;
 /// The longest result that is read into memory.
 pub const DEFAULT_MAX_RESPONSE_BYTES: usize = 64 << 20;
+/// A result that takes this long counts as slow.
+pub const DEFAULT_SLOW_AFTER: Duration = Duration::from_secs(10);
 
 const MAX_WINDOW: u32 = 4096;
 const MAX_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -43,6 +45,8 @@ pub struct AgentOptions {
     pub allowed_operators: Option<Vec<Address>>,
     /// The longest result that is read into memory.
     pub max_response_bytes: usize,
+    /// A result that takes this long counts half in a rating, and sends a category elsewhere.
+    pub slow_after: Duration,
     /// How listings' nodes are reached. By default, off the devnet, at public addresses only.
     pub fetcher: Option<Fetcher>,
 }
@@ -71,6 +75,7 @@ impl AgentOptions {
             window: DEFAULT_WINDOW,
             allowed_operators: None,
             max_response_bytes: DEFAULT_MAX_RESPONSE_BYTES,
+            slow_after: DEFAULT_SLOW_AFTER,
             fetcher: None,
         }
     }

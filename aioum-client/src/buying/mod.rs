@@ -77,8 +77,9 @@ impl Buyer {
             (None, None) => aioum_chain::home().map_err(Error::invalid)?.join(HOME_FOLDER),
         };
         let (limit, fetcher) = (options.max_response_bytes, options.fetcher.clone());
+        let (payer, slow_after) = (Some(signer.clone()), options.slow_after);
         let keeper =
-            Keeper::open(network.clone(), &folder, Some(signer.clone()), limit, fetcher).await?;
+            Keeper::open(network.clone(), &folder, payer, limit, slow_after, fetcher).await?;
         let name = match options.state_dir {
             Some(_) => FOLDER_BUDGET.to_owned(),
             None => keeper.records.owner().name.clone(),

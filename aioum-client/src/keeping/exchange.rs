@@ -7,7 +7,7 @@ use std::{
 
 use aioum_core::{
     B256, Call, Operation,
-    wire::{Refused, http},
+    wire::{Reason, Refused, http},
 };
 use bytes::Bytes;
 
@@ -134,7 +134,7 @@ impl Exchange {
                     has_left = true;
                     if trouble.is_final(self.started.elapsed() < CHAIN_LAG) {
                         if let Trouble::Refused(_, refused) = &trouble {
-                            *lock(&watch.refusal) = Some(refused.clone());
+                            self.note_refusal(refused);
                         }
                         watch.give_up.cancel();
                     }
@@ -147,6 +147,17 @@ impl Exchange {
             true => std::future::pending().await,
             false => Ok(Ending::Unsent(Error::not_served("the timeout passed before it was sent"))),
         }
+    }
+
+    /// A refusal counts against the node, unless it ends a session that has served: nodes evict
+    /// idle ones. A timeout and a lost result are counted elsewhere.
+    fn note_refusal(&self, refused: &Refused) {
+        let has_served = self.session.payer(|payer| payer.tally().paid > 0);
+        let is_counted = self.watch.give_up.is_cancelled() || refused.reason == Reason::Gone;
+        if !(is_counted || has_served && refused.reason == Reason::Closed) {
+            self.session.note_failure();
+        }
+        *lock(&self.watch.refusal) = Some(refused.clone());
     }
 
     /// False if the call was given up meanwhile.
@@ -209,7 +220,7 @@ impl Exchange {
 
     fn accept(&self, reply: Unverified) -> Result<Ending, Trouble> {
         let (session, waited) = (&self.session, self.began_after.unwrap_or(self.started.elapsed()));
-        session.receive(self.call, &reply.receipt, reply.hash, waited)?;
+        session.receive(self.call, &reply.receipt, reply.hash, waited, self.keeper.slow_after)?;
         Ok(Ending::Answered(reply.into_answer(session.asset, session.terms.operator)))
     }
 

@@ -13,6 +13,7 @@ use std::{
     collections::BTreeMap,
     path::Path,
     sync::{Arc, Mutex, OnceLock, atomic::AtomicBool},
+    time::Duration,
 };
 
 use aioum_chain::{Block, Chain, Network, Sender, fetch::Fetcher, http, keys};
@@ -21,7 +22,7 @@ use tokio::{sync::OnceCell, time::Instant};
 
 pub(crate) use self::{
     exchange::{Ending, Exchange, Outgoing},
-    session::{SLOW, Session, Ticket, UNANSWERED_CALLS, Wait},
+    session::{Session, Ticket, UNANSWERED_CALLS, Wait},
 };
 use crate::{
     error::Result,
@@ -43,6 +44,7 @@ pub(crate) struct Keeper {
     fetcher: OnceLock<Fetcher>,
     pub tasks: Tasks,
     pub max_response_bytes: usize,
+    pub slow_after: Duration,
     /// Pays for gas when no facilitator does.
     signer: Option<Arc<dyn Signer>>,
     sender: OnceCell<Sender>,
@@ -58,6 +60,7 @@ impl Keeper {
         folder: &Path,
         signer: Option<Arc<dyn Signer>>,
         max_response_bytes: usize,
+        slow_after: Duration,
         fetcher: Option<Fetcher>,
     ) -> Result<Arc<Self>> {
         if let Some(signer) = &signer {
@@ -79,6 +82,7 @@ impl Keeper {
             fetcher: fetcher.map(OnceLock::from).unwrap_or_default(),
             tasks: Tasks::new(),
             max_response_bytes,
+            slow_after,
             signer,
             sender: OnceCell::new(),
             answers: OnceCell::new(),

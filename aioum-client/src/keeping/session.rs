@@ -21,8 +21,6 @@ use crate::{
 /// No call is issued while this many have outlived their callers without an answer. Otherwise a
 /// node that never answers could lead a caller who makes one call at a time to fill the window.
 pub(crate) const UNANSWERED_CALLS: usize = 3;
-/// A result that takes longer counts as slow in the operator's rating.
-pub(crate) const SLOW: Duration = Duration::from_secs(10);
 /// How long a new deposit is kept for the call that made it, though others want the budget.
 const FIRST_CALL: Duration = Duration::from_secs(2);
 
@@ -144,12 +142,13 @@ impl Session {
         receipt: &SignedReceipt,
         response_hash: Option<B256>,
         waited: Duration,
+        slow_after: Duration,
     ) -> Result<Answer, ReceiptError> {
         let mut state = lock(&self.state);
         let answer = state.payer.receive(call, receipt, response_hash)?;
         state.last_wait = waited;
         match answer {
-            Answer::Delivered if waited < SLOW => state.experience.prompt += 1,
+            Answer::Delivered if waited < slow_after => state.experience.prompt += 1,
             Answer::Delivered => state.experience.slow += 1,
             Answer::Unbilled(Outcome::Cancelled) => {}
             Answer::Gone | Answer::Unbilled(_) => state.experience.failed += 1,
@@ -165,7 +164,7 @@ impl Session {
         self.changed.notify_waiters();
     }
 
-    /// Counts a call that the node did not answer against its rating.
+    /// Counts a call that the node did not answer, or turned down, against its rating.
     pub fn note_failure(&self) {
         lock(&self.state).experience.failed += 1;
     }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     buying::{Bought, Deadline, Order},
     error::{Error, Result},
-    keeping::{SLOW, Session},
+    keeping::Session,
     lock,
     result::Answer,
 };
@@ -169,7 +169,8 @@ impl Market {
     fn note(&self, route: &Route, node: &Node, verdict: Verdict) {
         match verdict {
             Verdict::Served => {
-                let slowly = self.session_at(node).is_some_and(|s| s.last_wait() >= SLOW);
+                let slow_after = self.buyer.keeper.slow_after;
+                let slowly = self.session_at(node).is_some_and(|s| s.last_wait() >= slow_after);
                 let left = route.served(node, slowly);
                 left.iter().filter_map(|node| self.session_at(node)).for_each(|s| s.retire());
             }

@@ -3,7 +3,7 @@
 use aioum_chain::{contracts::ReputationRegistry, keys};
 use aioum_client::{Agent, CallOptions, Error, EvidenceUri, SessionState};
 use aioum_core::{SessionStatus, U256, parse_amount, response_hash};
-use aioum_devnet::testing::{USDC, key, until};
+use aioum_devnet::testing::{Fault, USDC, key, until};
 use futures_util::future::try_join_all;
 use serde_json::json;
 
@@ -160,6 +160,18 @@ async fn a_dispute_freezes_the_session_and_calls_go_on_in_another() {
 
     let frozen = &agent.close().await.unwrap()[0];
     assert_eq!((frozen.state, frozen.in_escrow.units), (SessionState::Disputed, 3 * USDC));
+}
+
+#[tokio::test]
+async fn a_paid_call_that_is_refused_counts_against_the_rating() {
+    let scene = scene!();
+    let agent = scene.agent("10 USDC").await;
+    scene.echo(&agent).await.unwrap();
+    let refusal = json!({"jsonrpc": "2.0", "id": 1, "error": {"code": -32600, "message": "no"}});
+    scene.shop.proxy.fail("tools/call", 1, Fault::Reply(403, refusal.to_string()));
+    assert_error!(scene.echo(&agent).await, Error::Refused { .. });
+    agent.close().await.unwrap();
+    assert_eq!(scene.relay.requests(r#""score":50"#).len(), 1);
 }
 
 #[tokio::test]

@@ -101,7 +101,9 @@ impl Scene {
 
     pub fn options(&self, budget: &str) -> AgentOptions {
         let defaults = AgentOptions::new(self.network(true), parse_amount(budget).unwrap());
-        AgentOptions { home: Some(self.net.home().to_owned()), ..defaults }
+        // No rating or route may depend on how busy this machine is.
+        let (home, slow_after) = (Some(self.net.home().to_owned()), Duration::MAX);
+        AgentOptions { home, slow_after, ..defaults }
     }
 
     pub async fn agent(&self, budget: &str) -> Agent {

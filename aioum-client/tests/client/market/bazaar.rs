@@ -21,14 +21,15 @@ use axum::{
 };
 use futures_util::future::join_all;
 use serde::Deserialize;
+use tokio::sync::Notify;
 
 use crate::scene::{Scene, usdc};
 
 pub const CATEGORY: &str = "mcp:words";
 pub const API: &str = "api:paths";
 pub const HELLO: &str = r#"{"text": "hello"}"#;
-/// Just over what counts as slow.
-const DAWDLE: Duration = Duration::from_millis(10_100);
+/// The least that a slow stall takes.
+pub const DAWDLE: Duration = Duration::from_millis(100);
 /// The accounts before this one have other parts.
 const FIRST_ACCOUNT: usize = 4;
 
@@ -36,6 +37,8 @@ const FIRST_ACCOUNT: usize = 4;
 pub enum Mood {
     Good,
     Slow,
+    /// It answers once its gate is opened.
+    Held,
     Failing,
     /// It fails four calls of five.
     Flaky,
@@ -57,6 +60,7 @@ pub struct Stall {
     pub operator: Address,
     pub service_id: ServiceId,
     pub account: usize,
+    pub gate: Arc<Notify>,
     mood: Arc<Mutex<Mood>>,
     runs: Arc<AtomicU32>,
     _serving: (Node, Server),
@@ -153,15 +157,18 @@ impl Bazaar {
 impl Stall {
     async fn open(net: &TestNet, account: usize, price: Units) -> Self {
         let (mood, runs) = (Arc::new(Mutex::new(Mood::Good)), Arc::new(AtomicU32::new(0)));
-        let (felt, counted) = (mood.clone(), runs.clone());
+        let gate = Arc::new(Notify::new());
+        let (felt, counted, awaited) = (mood.clone(), runs.clone(), gate.clone());
         let answer = move |text: String| {
             let (mood, run) = (*felt.lock().unwrap(), counted.fetch_add(1, SeqCst));
+            let gate = awaited.clone();
             async move {
                 match mood {
                     Mood::Failing => return None,
                     Mood::Flaky if run % 5 != 0 => return None,
                     Mood::Says(lie) => return Some(lie.to_owned()),
                     Mood::Slow => tokio::time::sleep(DAWDLE).await,
+                    Mood::Held => gate.notified().await,
                     Mood::Good | Mood::Flaky => {}
                 }
                 Some(text).filter(|text| !text.is_empty())
@@ -190,7 +197,7 @@ impl Stall {
             .listener(listener);
         let node = node.start().await.unwrap();
         let (operator, service_id) = (node.operator(), node.service_ids()[0]);
-        Self { proxy, operator, service_id, account, mood, runs, _serving: (node, upstream) }
+        Self { proxy, operator, service_id, account, gate, mood, runs, _serving: (node, upstream) }
     }
 
     pub fn set(&self, mood: Mood) {

@@ -60,7 +60,8 @@ async fn a_private_endpoint_is_not_reached_now_or_on_recovery() {
         bazaar.scene.kill(trusting).await;
         let seen = door.requests("").len();
         bazaar.agent_with("9 USDC", guarded).await.close().await.unwrap();
-        assert_eq!(bazaar.scene.sessions().await.last().unwrap().state, SessionState::Closing);
+        // It can only ask the chain for a close, which the node sees and settles in its own time.
+        assert_ne!(bazaar.scene.sessions().await.last().unwrap().state, SessionState::Open);
         assert_eq!(door.requests("").len(), seen);
         // It settles, so that the next round starts with nothing in doubt.
         bazaar.agent("9 USDC").await.close().await.unwrap();

@@ -1,7 +1,10 @@
 //! The better of two results, and redundant calls.
 
+use std::time::Instant;
+
 use aioum_client::{Agent, Agreement, Error, result_hash};
 use aioum_core::response_hash;
+use aioum_devnet::testing::until;
 use serde_json::json;
 
 use super::bazaar::{CATEGORY, HELLO, Mood, routed};
@@ -40,11 +43,26 @@ async fn without_a_judge_errors_and_time_decide() {
     let bazaar = bazaar![1, 1];
     let ([one, other], agent) = (bazaar.stalls.as_array().unwrap(), bazaar.agent("90 USDC").await);
     let (targets, words) = ([one.listing(), other.listing()], json!({"text": "hi"}));
-    for mood in [Mood::Slow, Mood::Failing] {
-        one.set(mood);
-        let kept = agent.call_best(&targets, "echo", &words).await.unwrap();
-        assert_eq!(kept.operator, Some(other.operator));
-    }
+    one.set(Mood::Held);
+    let began = Instant::now();
+    let hold_for_longer_than_the_other_took = async {
+        // An answer raises its node's odds.
+        let has_answered = async || {
+            let odds = agent.odds(CATEGORY, None).await.unwrap();
+            one.runs() == 1 && odds.iter().any(|(_, odds)| *odds > 0.6)
+        };
+        until("one node runs, and the other has answered", has_answered).await;
+        tokio::time::sleep(began.elapsed()).await;
+        one.gate.notify_one();
+    };
+    let (kept, ()) = tokio::join!(
+        agent.call_best(&targets, "echo", &words),
+        hold_for_longer_than_the_other_took
+    );
+    assert_eq!(kept.unwrap().operator, Some(other.operator));
+    one.set(Mood::Failing);
+    let kept = agent.call_best(&targets, "echo", &words).await.unwrap();
+    assert_eq!(kept.operator, Some(other.operator));
     other.set(Mood::Failing);
     assert_error!(agent.call_best(&targets, "echo", &words).await, Error::ToolFailed { .. });
     assert_eq!(agent.spent().await.unwrap(), usdc(3));

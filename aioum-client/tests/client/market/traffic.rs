@@ -1,4 +1,4 @@
-//! A good, a slow and a failing node. No check here depends on a draw.
+//! A good, a slow and a failing node. No check here depends on a draw, or on a call being quick.
 
 use aioum_chain::contracts::ReputationRegistry;
 use aioum_client::Agent;
@@ -6,7 +6,7 @@ use aioum_core::Address;
 use aioum_devnet::testing::until;
 use futures_util::future::join_all;
 
-use super::bazaar::{Bazaar, CATEGORY, Mood, echo, routed};
+use super::bazaar::{Bazaar, CATEGORY, DAWDLE, Mood, echo, routed};
 
 async fn ratings(bazaar: &Bazaar) -> Vec<u8> {
     let chain = bazaar.scene.net.chain();
@@ -35,10 +35,14 @@ async fn ratings_turn_strangers_to_the_good_node() {
     let stranger = bazaar.agent_with("10 USDC", |options| options.state_dir = elsewhere).await;
     assert_eq!(odds(&bazaar, &stranger).await, [33.0; 3]);
 
-    let agent = bazaar.agent("9000 USDC").await;
-    let targets = [(good, 20), (slow, 20), (flaky, 50)].map(|(s, calls)| vec![s.listing(); calls]);
-    join_all(targets.iter().flatten().map(|target| echo(&agent, target))).await;
-    agent.close().await.unwrap();
+    let patient = bazaar.agent("9000 USDC").await;
+    let hasty = bazaar.agent_with("9000 USDC", |options| options.slow_after = DAWDLE).await;
+    for (agent, stall, calls) in [(&patient, good, 20), (&hasty, slow, 20), (&patient, flaky, 50)] {
+        let target = stall.listing();
+        join_all((0..calls).map(|_| echo(agent, &target))).await;
+    }
+    patient.close().await.unwrap();
+    hasty.close().await.unwrap();
 
     // They scored 100, 50 and 20, with fees of 10, 10 and 5 USDC against the first 50's one.
     assert_eq!(ratings(&bazaar).await, [95, 50, 25]);
@@ -46,31 +50,40 @@ async fn ratings_turn_strangers_to_the_good_node() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_agent_leaves_the_failing_and_the_slow_node_for_the_good_one() {
-    let bazaar = bazaar![1, 1, 1];
-    let [good, slow, failing] = bazaar.stalls.as_array().unwrap();
+async fn an_agent_leaves_the_failing_node_for_the_good_one() {
+    let bazaar = bazaar![1, 1];
+    let [good, failing] = bazaar.stalls.as_array().unwrap();
     let agent = bazaar.agent("900 USDC").await;
     failing.set(Mood::Failing);
     echo(&agent, &failing.listing()).await.unwrap_err();
-    slow.befriend(&agent).await;
-    slow.set(Mood::Slow);
 
-    // Open sessions come first, so it meets both bad nodes, once each, before the good one.
-    let mut served = Vec::new();
-    for _ in 0..30 {
-        served.push(routed(&agent).await);
+    // Open sessions come first, so it meets the bad node once more.
+    for _ in 0..29 {
+        assert_eq!(routed(&agent).await, good.operator);
     }
-    assert_eq!((served[0], &served[1..]), (slow.operator, &[good.operator; 29][..]));
-    assert_eq!(bazaar.runs(), [29, 2, 2]);
+    assert_eq!(bazaar.runs(), [29, 2]);
 
     let rated = async || {
         let listings = agent.odds(CATEGORY, Some("echo")).await.unwrap();
-        listings.iter().map(|(listing, _)| listing.ratings).sum::<u64>() == 2
+        listings.iter().any(|(listing, _)| listing.ratings == 1)
     };
-    until("the sessions that it left are closed and rated", rated).await;
+    until("the session that it left is closed and rated", rated).await;
     agent.close().await.unwrap();
 
     // A session that paid nothing weighs nothing on chain, but the next agent here remembers it.
-    assert_eq!(ratings(&bazaar).await, [80, 52, 50]);
-    assert_eq!(odds(&bazaar, &bazaar.agent("1 USDC").await).await, [64.0, 31.0, 5.0]);
+    assert_eq!(ratings(&bazaar).await, [80, 50]);
+    assert_eq!(odds(&bazaar, &bazaar.agent("1 USDC").await).await, [93.0, 7.0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_agent_leaves_two_slow_nodes_and_stays_with_the_third() {
+    let bazaar = bazaar![1, 1, 1];
+    bazaar.stalls.iter().for_each(|stall| stall.set(Mood::Slow));
+    let agent = bazaar.agent_with("900 USDC", |options| options.slow_after = DAWDLE).await;
+    for _ in 0..6 {
+        routed(&agent).await;
+    }
+    let mut runs = bazaar.runs();
+    runs.sort_unstable();
+    assert_eq!(runs, [1, 1, 4]);
 }
