@@ -84,8 +84,9 @@ pub fn from_env(name: &str) -> Result<Option<LocalSigner>, KeyError> {
 /// Decrypts a keystore, such as `cast wallet import` or geth writes. It may block for a second.
 pub fn from_keystore(path: &Path, password: &str) -> Result<LocalSigner, KeyError> {
     // Whoever gives a key where its file belongs must not find it in an error.
-    let is_key = |text: &str| from_hex(text).is_ok();
-    let shown = if path.to_str().is_some_and(is_key) { Path::new("***") } else { path };
+    let text = path.to_string_lossy();
+    let holds_key = text.split(|c: char| !c.is_ascii_hexdigit()).any(|digits| digits.len() > 60);
+    let shown = if holds_key { Path::new("***") } else { path };
     let failed = |reason: &str| KeyError::Keystore { path: shown.into(), reason: reason.into() };
     // The library slices by lengths that it takes from the file.
     match panic::catch_unwind(|| eth_keystore::decrypt_key(path, password)) {
