@@ -17,7 +17,7 @@ from ._session import Arguments, arguments_json
 from ._signers import LocalSigner, SignerLike, Wallet, resolve_signer
 from ._tasks import Start, block, wait
 from ._tools import Tool, async_tools, blocking_tools
-from ._values import Amount, lift
+from ._values import Amount, lift, lower_path
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -67,13 +67,13 @@ class _Agent:
         if isinstance(allowed_operators, str):
             allowed_operators = [allowed_operators]
         options = _native.RawOptions(
-            network=_path(network),
+            network=lower_path(network),
             budget=str(budget),
-            deployments=None if deployments is None else _path(deployments),
+            deployments=None if deployments is None else lower_path(deployments),
             rpc_url=rpc_url,
             facilitator_url=facilitator_url,
             index_url=index_url,
-            state_dir=None if state_dir is None else _path(state_dir),
+            state_dir=None if state_dir is None else lower_path(state_dir),
             home=None,
             max_price=None if max_price is None else str(max_price),
             deposit=None if deposit is None else str(deposit),
@@ -400,7 +400,3 @@ class AsyncAgent(_Agent):
     async def __aexit__(self, *exception: object) -> None:
         if self._agent.is_connected():
             await self.close()
-
-
-def _path(path: str | os.PathLike[str]) -> str:
-    return os.path.expanduser(path)  # noqa: PTH111

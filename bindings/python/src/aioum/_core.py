@@ -11,7 +11,7 @@ from typing import Any
 from . import _native
 from ._errors import translated
 from ._signers import LocalSigner, SignerLike, SigningRequest, resolve_signer, sign_now
-from ._values import Amount, Challenge, Domain, Split, lift
+from ._values import Amount, Challenge, Domain, Split, lift, lower_path
 
 
 @translated
@@ -124,4 +124,4 @@ class Deployments(Mapping[str, Any]):
 @translated
 def load_deployments(network: str | os.PathLike[str] = "devnet") -> Deployments:
     """The contracts of the running ``"devnet"``, or of the deployments file at that path."""
-    return Deployments(_native.load_deployments(os.fspath(network)).json())
+    return Deployments(_native.load_deployments(lower_path(network)).json())

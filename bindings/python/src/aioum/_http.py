@@ -11,7 +11,7 @@ from . import _native
 from ._errors import translated
 from ._session import to_json
 from ._tasks import block, wait
-from ._values import Amount, lift
+from ._values import Amount, lift, lower_path
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -82,7 +82,7 @@ class _Response:
 
         No request header is written. After iterating, give the joined parts as `content`.
         """
-        self._body.raw_save_evidence(self.content if content is None else content, os.fspath(path))
+        self._body.raw_save_evidence(self.content if content is None else content, lower_path(path))
 
     def close(self) -> None:
         """Hangs up, if the body has not ended. A stream that has begun is billed all the same."""

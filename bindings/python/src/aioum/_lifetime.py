@@ -5,6 +5,8 @@ from __future__ import annotations
 import atexit
 import logging
 import os
+import sys
+import threading
 import time
 import weakref
 
@@ -20,6 +22,7 @@ logger = logging.getLogger("aioum")
 _log_setting: tuple[int, _native.LogLevel] | None = None
 _unclosed: dict[_native.RawAgent, weakref.finalize[..., object]] = {}
 _closing: set[_native.RawTask] = set()
+_watched_worker: int | None = None
 
 
 class _Log(_native.LogSink):
@@ -41,6 +44,7 @@ def close_when_abandoned(owner: object, agent: _native.RawAgent) -> None:
     finalizer = weakref.finalize(owner, _start_closing, agent)
     finalizer.atexit = False
     _unclosed[agent] = finalizer
+    _watch_worker()
 
 
 def closed(agent: _native.RawAgent) -> None:
@@ -66,18 +70,52 @@ def _collect(wait_ms: int) -> None:
         _closing.discard(task)
 
 
+def _watch_worker() -> None:
+    """A forked child of `multiprocessing` ends without running `atexit`."""
+    global _watched_worker
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.parent_process() and _watched_worker != os.getpid():
+        from multiprocessing.util import Finalize
+
+        _watched_worker = os.getpid()
+        Finalize(None, _end_worker, exitpriority=0)
+
+
+def _end_worker() -> None:
+    # Older Pythons get here before they join the worker's threads, which may still be paying.
+    if threading.main_thread().is_alive():
+        threading.Thread(target=_close_after_threads, name="aioum-exit", daemon=False).start()
+    else:
+        _close_abandoned()
+
+
+def _close_after_threads() -> None:
+    this = threading.current_thread()
+    while others := [
+        one
+        for one in threading.enumerate()
+        if one is not this and not one.daemon and one.is_alive()
+    ]:
+        others[0].join()
+    _close_abandoned()
+
+
+def _close_abandoned() -> None:
+    for agent in list(_unclosed):
+        _start_closing(agent)
+    deadline = time.monotonic() + SECONDS_TO_CLOSE_AT_EXIT
+    while _closing and time.monotonic() < deadline:
+        _collect(SLICE_MS)
+    if _closing:
+        logger.warning(_NOT_CLOSED, "it took too long")
+
+
 @atexit.register
 def _shut_down() -> None:
     if _log_setting is None or _log_setting[0] != os.getpid():
         return
     try:
-        for agent in list(_unclosed):
-            _start_closing(agent)
-        deadline = time.monotonic() + SECONDS_TO_CLOSE_AT_EXIT
-        while _closing and time.monotonic() < deadline:
-            _collect(SLICE_MS)
-        if _closing:
-            logger.warning(_NOT_CLOSED, "it took too long")
+        _close_abandoned()
     finally:
         _native.stop_callbacks()
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import _native
 from ._errors import translated
-from ._values import Amount, lift
+from ._values import Amount, lift, lower_path
 
 
 class CallResult:
@@ -57,7 +57,7 @@ class CallResult:
         """Writes the request, this result and its receipt to a new file that only you can read."""
         if not hasattr(self, "_result"):
             raise RuntimeError("a pickled result has no evidence; save it where the call was made")
-        self._result.raw_save_evidence(os.fspath(path))
+        self._result.raw_save_evidence(lower_path(path))
 
     def __str__(self) -> str:
         return self.text

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 from . import _native
 from ._errors import InvalidKey, translated
+from ._values import lower_path
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -71,7 +72,7 @@ class LocalSigner:
     def from_keystore(cls, path: str | os.PathLike[str], password: str) -> LocalSigner:
         """Decrypts a JSON keystore, such as ``cast wallet import``, geth or eth-account writes."""
         signer = cls.__new__(cls)
-        signer._key = _native.open_keystore(os.path.expanduser(path), password)  # noqa: PTH111
+        signer._key = _native.open_keystore(lower_path(path), password)
         return signer
 
     @property

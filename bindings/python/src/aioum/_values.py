@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import enum
 import functools
+import os
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any, Final, Literal, NoReturn
 
 from . import _native
 
@@ -29,7 +30,7 @@ class SessionStatus(enum.IntEnum):
 class Amount:
     """A sum of one asset. It prints as ``3 USDC``, and its ``int()`` is base units.
 
-    Amounts of one asset can be compared, added and subtracted, and multiplied by an ``int``.
+    Amounts of one asset can be compared, summed and subtracted, and multiplied by an ``int``.
     """
 
     asset: str
@@ -49,6 +50,10 @@ class Amount:
     def __index__(self) -> int:
         return self.units
 
+    def __float__(self) -> NoReturn:
+        # Python would fall back on `__index__`, and print 1 USDC as 1000000.00.
+        raise TypeError(f"{self} is not a float; use str() for text or int() for base units")
+
     def __bool__(self) -> bool:
         return self.units != 0
 
@@ -57,6 +62,10 @@ class Amount:
 
     def __add__(self, other: Amount) -> Amount:
         return Amount(self.asset, self.units + self._units_of(other))
+
+    def __radd__(self, start: Literal[0]) -> Amount:
+        """`sum` starts from 0."""
+        return self if start == 0 else NotImplemented
 
     def __sub__(self, other: Amount) -> Amount:
         return Amount(self.asset, self.units - self._units_of(other))
@@ -163,3 +172,7 @@ def lift(value: Any) -> Any:
 def lower(value: object) -> Any:
     """The generated code reads records by their field names, so only type checkers need this."""
     return value
+
+
+def lower_path(path: str | os.PathLike[str]) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111
