@@ -61,7 +61,7 @@ impl McpServer {
             let mut server = Self { url, dialect: Dialect::Stateless };
             let reply = receive(server.post(client, body.clone()), SMALL_REPLY).await;
             let reply = reply.map_err(|error| transport::unreachable(&server.url, error))?;
-            let message = serde_json::from_slice::<Value>(reply.bytes()).unwrap_or_default();
+            let message = transport::tree(reply.bytes());
             let agreed = message["result"]["protocolVersion"].as_str().map(HeaderValue::try_from);
             if let Some(Ok(version)) = agreed {
                 let session = reply.headers.get(SESSION_HEADER).cloned();
@@ -193,11 +193,11 @@ impl Received {
             result: &'a RawValue,
         }
         #[derive(Deserialize)]
-        struct Flags {
+        struct Flags<'a> {
             #[serde(default, rename = "isError")]
             is_error: Option<bool>,
-            #[serde(default, rename = "_meta")]
-            meta: Value,
+            #[serde(borrow, rename = "_meta")]
+            meta: Option<&'a RawValue>,
         }
         let whole = self.body.as_ref()?;
         let result = serde_json::from_slice::<Envelope>(whole).ok()?.result.get();
@@ -205,7 +205,7 @@ impl Received {
         Some(ToolResult {
             json: whole.slice_ref(result.as_bytes()),
             is_error: is_error == Some(true),
-            meta,
+            meta: meta.map_or(Value::Null, |meta| transport::tree(meta.get().as_bytes())),
         })
     }
 

@@ -7,6 +7,7 @@ use reqwest::{
     header::{CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::{
     error::{Error, excerpt},
@@ -32,7 +33,7 @@ impl Received {
 
     /// The refusal in a body with an `error`, which is text or has a `message`.
     pub fn complaint(&self) -> Error {
-        let body = serde_json::from_slice::<serde_json::Value>(self.bytes()).unwrap_or_default();
+        let body = tree(self.bytes());
         let words = body["error"].as_str().or(body["error"]["message"].as_str());
         Error::Refused { reason: words.map_or_else(|| format!("HTTP {}", self.status), excerpt) }
     }
@@ -40,6 +41,15 @@ impl Received {
     pub fn bytes(&self) -> &[u8] {
         self.body.as_deref().unwrap_or_default()
     }
+}
+
+/// A stranger's JSON, or null if it is broken or not small. A tree can take 100 times its text.
+pub(crate) fn tree(json: &[u8]) -> Value {
+    serde_json::from_slice(if_small(json)).unwrap_or_default()
+}
+
+pub(crate) fn if_small(json: &[u8]) -> &[u8] {
+    if json.len() <= SMALL_REPLY { json } else { &[] }
 }
 
 pub(crate) fn post(client: &Client, url: Url, json: Bytes) -> RequestBuilder {

@@ -11,7 +11,11 @@ use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{error::excerpt, mcp::ToolResult};
+use crate::{
+    error::excerpt,
+    mcp::ToolResult,
+    transport::{if_small, tree},
+};
 
 /// A seller's whole demand. It is kept as it came, since the seller wants parts of it back.
 #[derive(Default)]
@@ -33,14 +37,13 @@ impl Demand {
     pub fn in_402(headers: &HeaderMap, body: &[u8]) -> Self {
         let header =
             headers.get(header::PAYMENT_REQUIRED).map(|value| header::decode(value.as_bytes()));
-        let x402 = header.and_then(Result::ok).or_else(|| serde_json::from_slice(body).ok());
-        Self { in_body: Offer::read_all(body), x402: x402.unwrap_or_default() }
+        let x402 = header.and_then(Result::ok).unwrap_or_else(|| tree(body));
+        Self { in_body: Offer::read_all(if_small(body)), x402 }
     }
 
     /// Over MCP, a demand is a result that is an error.
     pub fn in_result(result: &ToolResult) -> Option<Self> {
-        let mut result: Value =
-            serde_json::from_slice(result.is_error.then_some(&result.json)?).ok()?;
+        let mut result = tree(result.is_error.then_some(&result.json)?);
         let text = result["content"][0]["text"].as_str().and_then(|t| serde_json::from_str(t).ok());
         let structured = result.get_mut("structuredContent").map(Value::take);
         let x402 = structured.into_iter().chain(text).find(|x402| x402["accepts"].is_array())?;

@@ -2,7 +2,7 @@
 
 use aioum_client::{CallOptions, Error};
 use aioum_core::{Address, Domain, wire::Offer};
-use aioum_devnet::testing::{USDC, key, until};
+use aioum_devnet::testing::{Fault, USDC, key, until};
 use futures_util::future::join_all;
 
 use crate::{
@@ -40,6 +40,23 @@ async fn nothing_is_signed_for_an_offer_that_the_chain_contradicts() {
 
     liar.script.lock().unwrap().hello_key = ACCOUNT;
     assert_eq!(liar.call(&agent, PLAIN).await.unwrap().text(), "42");
+}
+
+#[tokio::test]
+async fn offers_of_more_than_a_mebibyte_are_not_read() {
+    let scene = scene!();
+    let (agent, operator) = (scene.agent("10 USDC").await, scene.shop.operator());
+    let domain = *scene.net.chain().domain();
+    let offer = Offer { domain, service_id: 1, operator, asset: scene.usdc(), price: USDC };
+    let offer_with = |bytes| {
+        let body =
+            serde_json::json!({"accepts": [offer.requirements(60)], "more": "x".repeat(bytes)});
+        scene.shop.proxy.fail("/mcp", 1, Fault::Reply(402, body.to_string()));
+    };
+    offer_with(1 << 20);
+    assert_error!(scene.echo(&agent).await, Error::BadOffer { .. });
+    offer_with(1 << 19);
+    scene.echo(&agent).await.unwrap();
 }
 
 #[tokio::test]
