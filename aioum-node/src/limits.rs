@@ -20,6 +20,9 @@ pub struct Limits {
     pub max_stored_response_bytes: usize,
     /// The most that all kept responses may take; the oldest go first. The default is 256 MiB.
     pub max_stored_bytes: u64,
+    /// The most disk that longer responses may take while they wait for an x402 settlement and
+    /// are sent. The default is 1 GiB.
+    pub max_spooled_bytes: u64,
     /// How long the node serves on without having seen the chain. The default is 60 seconds.
     pub max_chain_lag: Duration,
     /// How long a shutdown waits for running calls, and then for its claims. The default is
@@ -37,6 +40,7 @@ impl Default for Limits {
             response_ttl: Duration::from_secs(3600),
             max_stored_response_bytes: 8 << 20,
             max_stored_bytes: 256 << 20,
+            max_spooled_bytes: 1 << 30,
             max_chain_lag: Duration::from_secs(60),
             drain_timeout: Duration::from_secs(60),
         }

@@ -39,6 +39,8 @@ API = f'{SERVICE}api = "http://127.0.0.1:1"\n'
         (f'{API}headers = "Bearer sk-secret"', "line 4, `headers`", "expected a map"),
         (f'{API}headers = {{ Key = "sk-secret }}', "line 4, `headers`", "unclosed"),
         (f'{API}headers.Key = "${{UNSET}}"', "line 4, `headers`", "UNSET is not set"),
+        (f'{API}headers.Key = "sk$secret"', "line 4, `headers`", "a dollar sign is `$$`"),
+        ('[[service]]\ncommand = "npx server"', "line 2, `command`", "as a list"),
         (f'{API}headers.Key = "${{AIOUM_PRIVATE_KEY}}"', "line 4, `headers`", "never passed on"),
         (f'{API}{API}category = "api:other"', "line 4, `service`", "which is taken"),
     ],
@@ -51,7 +53,7 @@ def test_a_wrong_file_is_refused_with_its_key_and_line(
     assert ran.returncode == 2
     assert f"{path}, {place}: " in ran.stderr
     assert words in ran.stderr
-    assert "sk-secret" not in ran.stderr
+    assert "secret" not in ran.stderr.replace(str(path), "")
 
 
 def test_the_manual_s_file_works_however_it_is_saved(devnet: Devnet, tmp_path: Path) -> None:

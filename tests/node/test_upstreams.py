@@ -30,7 +30,9 @@ def test_a_child_gets_no_keys_fails_for_free_and_is_started_again(devnet: Devnet
         "CLOUD_KEY": "unrelated",
         "TOKEN": "sk-12345678",
     }
-    options = [*PRICE, "--env", "TOKEN", "--env", "MODE=production", "--", *SERVER]
+    options = [*PRICE, "--env", "TOKEN", "--env", "MODE=production"]
+    options += ["--env", "api_key=typed-in-full", "--env", "DB=postgres://me:12345678@db/x"]
+    options += ["--", *SERVER]
     with (
         running_node(devnet, *options, env=devnet.env | secrets) as node,
         new_agent(devnet) as agent,
@@ -38,6 +40,7 @@ def test_a_child_gets_no_keys_fails_for_free_and_is_started_again(devnet: Devnet
         first = json.loads(agent.call(node.url, "about", {}).text)
         seen = first["environment"]
         assert (seen["TOKEN"], seen["MODE"]) == ("*" * 11, "production")
+        assert (seen["api_key"], seen["DB"]) == ("*" * 13, "postgres://me:********@db/x")
         assert not [name for name in seen if name.startswith(("AIOUM", "CLOUD"))]
 
         for tool, arguments in [("fail", {}), ("add", {"a": "one"}), ("die", {})]:

@@ -7,6 +7,7 @@ mod facilitator;
 mod funds;
 mod sales;
 mod settle;
+mod spool;
 
 use std::{path::Path, sync::Arc, time::Instant};
 
@@ -22,11 +23,14 @@ use aioum_core::{
 };
 use aioum_serve::Turns;
 
-pub(crate) use self::sales::Sales;
 use self::{
     facilitator::Facilitator,
     funds::Funds,
     sales::{Sale, State},
+};
+pub(crate) use self::{
+    sales::Sales,
+    spool::{Spool, Spools},
 };
 use crate::{Error, sessions::Till};
 
@@ -48,6 +52,7 @@ pub(crate) struct Cashier {
     token: TokenDomain,
     sales: Sales,
     funds: Funds,
+    pub spools: Spools,
     /// By payer and nonce, which is what the token accepts once.
     turns: Turns<(Address, B256)>,
 }
@@ -112,7 +117,8 @@ impl Cashier {
         let (sales, facilitator) =
             (Sales::open(ledger, till.limits).await?, Facilitator::new(facilitator));
         let (chain, funds, turns) = (chain.clone(), Funds::default(), Turns::default());
-        Ok(Some(Arc::new(Self { chain, till, facilitator, token, sales, funds, turns })))
+        let spools = Spools::new(ledger.with_file_name("."), till.limits.max_spooled_bytes);
+        Ok(Some(Arc::new(Self { chain, till, facilitator, token, sales, funds, spools, turns })))
     }
 
     /// The same price as an `exact` offer, if its asset allows one.

@@ -18,7 +18,7 @@ use super::{
     detach::Detached,
     reply::{self, Asked},
 };
-use crate::exact::{Order, Sold, Unsold, Work};
+use crate::exact::{Order, Sold, Spools, Unsold, Work};
 
 /// Each version's header for a payment, with its header for the settlement.
 const HEADERS: [(&str, &str); 2] = [
@@ -67,7 +67,7 @@ impl App {
         asked: Asked<'_>,
         payment: AnyPayload,
         request_hash: B256,
-        run: impl FnOnce(ServiceId) -> F + Send + 'static,
+        run: impl FnOnce(ServiceId, Spools) -> F + Send + 'static,
     ) -> Result<Sold<T>, Unsold>
     where
         T: Send + 'static,
@@ -80,6 +80,7 @@ impl App {
             return Err(Refused::new(Reason::Forbidden, words).into());
         }
         let order = Order { payment, request_hash, offers: asked.terms.offers.clone() };
-        Detached::new(cashier.sell(order, run), &self.halt).await
+        let spools = cashier.spools.clone();
+        Detached::new(cashier.sell(order, move |id| run(id, spools)), &self.halt).await
     }
 }

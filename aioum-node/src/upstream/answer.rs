@@ -53,6 +53,8 @@ pub(crate) enum Break {
     Silent,
     #[error("the answer went on for longer than the node allows")]
     Endless,
+    #[error("the node has no room to hold so long an answer until it is paid for")]
+    NoRoom,
 }
 
 impl Answer {
@@ -132,6 +134,11 @@ impl Rest {
         }
     }
 
+    /// False while a model has sent only comments, or if it has sent an error.
+    pub fn is_under_way(&self) -> bool {
+        self.events.as_ref().is_none_or(EventWatch::is_under_way)
+    }
+
     /// Starts the wait for the upstream anew, after a delay that was not its fault.
     pub fn resume(&mut self) {
         self.heard_at = Instant::now();
@@ -143,6 +150,7 @@ impl From<Break> for Answer {
         let status = match cause {
             Break::Failed => StatusCode::BAD_GATEWAY,
             Break::Silent | Break::Endless => StatusCode::GATEWAY_TIMEOUT,
+            Break::NoRoom => StatusCode::SERVICE_UNAVAILABLE,
         };
         tracing::warn!("a call is not billed, because {cause}");
         Self::error(status, format!("{cause}, so the call is not billed"))

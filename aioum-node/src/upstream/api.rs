@@ -33,6 +33,9 @@ const OWN_HEADERS: [&str; 18] = [
     "x-rewrite-url",
 ];
 
+/// Headers by which a buyer could have an answer cut up or recoded, and so get past its masking.
+const RESHAPING: [&str; 4] = ["accept-charset", "if-range", "range", "request-range"];
+
 /// An HTTP API that is sold by the request.
 #[derive(Clone, Debug)]
 pub struct HttpApi {
@@ -72,7 +75,8 @@ impl HttpApi {
         let answer = async {
             let response = time::timeout(limits.call_timeout, request.send()).await;
             let response = response.map_err(|_| Break::Silent)?.map_err(|e| failed(e, secrets))?;
-            let headers = self.answer_headers(&response)?;
+            let prefix = head.uri.path().strip_suffix(path).unwrap_or_default();
+            let headers = self.answer_headers(&response, prefix)?;
             Answer::read(response, headers, secrets, self.model.is_some(), limits).await
         };
         answer.await.unwrap_or_else(Answer::from)
@@ -98,6 +102,11 @@ impl HttpApi {
             headers.clear();
             headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         }
+        if !self.upstream.secrets.is_empty() {
+            for name in RESHAPING {
+                headers.remove(name);
+            }
+        }
         // A compressed answer could not be masked.
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         headers.extend(self.upstream.headers.clone());
@@ -108,7 +117,11 @@ impl HttpApi {
         Ok(self.client.request(head.method.clone(), url).headers(headers).body(body))
     }
 
-    fn answer_headers(&self, response: &reqwest::Response) -> Result<HeaderMap, Break> {
+    fn answer_headers(
+        &self,
+        response: &reqwest::Response,
+        prefix: &str,
+    ) -> Result<HeaderMap, Break> {
         let (secrets, status) = (&self.upstream.secrets, response.status().as_u16());
         let mut headers = end_to_end(response.headers());
         let encoded =
@@ -123,11 +136,17 @@ impl HttpApi {
             );
             return Err(Break::Failed);
         }
+        if let Some(location) = self.upstream.location_under(prefix, response) {
+            headers.insert(header::LOCATION, location);
+        }
         // A cookie could be a session on the operator's account.
         headers.remove(header::SET_COOKIE);
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store, no-transform"));
         // nginx would hold a stream's events back.
         headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+        if !secrets.is_empty() {
+            headers.remove(header::ACCEPT_RANGES);
+        }
         for value in headers.values_mut().filter(|_| !secrets.is_empty()) {
             let mut bytes = value.as_bytes().to_vec();
             secrets.mask(&mut bytes);
@@ -138,6 +157,21 @@ impl HttpApi {
 }
 
 impl Upstream {
+    /// A `Location` in the sold part of the upstream, as the path at which a buyer reaches it.
+    fn location_under(&self, prefix: &str, response: &reqwest::Response) -> Option<HeaderValue> {
+        let location = response.headers().get(header::LOCATION)?.to_str().ok()?;
+        let mut asked = response.url().clone();
+        // A location that is only a fragment would take on the operator's query.
+        asked.set_query(None);
+        let url = asked.join(location).ok()?;
+        let rest = url.path().strip_prefix(self.url.path().trim_end_matches('/'))?;
+        let is_sold =
+            url.origin() == self.url.origin() && (rest.is_empty() || rest.starts_with('/'));
+        // A second slash at the start would name another host.
+        let path = format!("/{}", format!("{prefix}{rest}").trim_start_matches('/'));
+        is_sold.then(|| (path + &url[url::Position::AfterPath..]).try_into().ok())?
+    }
+
     /// The operator's query parameters stand in place of the buyer's.
     pub(super) fn url_of(&self, path: &str, query: Option<&str>) -> Url {
         let mut url = self.url.clone();

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use aioum_chain::http;
+use aioum_chain::{Url, http};
 use rmcp::{
     Peer, RoleClient, ServiceError,
     model::{CallToolRequest, CallToolRequestParams, ProtocolVersion, ServerResult},
@@ -30,6 +30,8 @@ use crate::{Tool, ToolError, ToolResult};
 /// All that a child inherits. The rest of the environment may hold the operator's keys.
 const INHERITED: [&str; 10] =
     ["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
+/// Parts of the names of variables that hold credentials. Masking a setting would spoil answers.
+const SECRET_NAMES: [&str; 7] = ["AUTH", "COOKIE", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"];
 /// Long enough for `npx` to fetch a package.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(120);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -85,9 +87,18 @@ impl McpCommand {
         Self { program, args, env: env.collect(), secrets: Secrets::default() }
     }
 
-    /// Gives it another variable.
+    /// Gives it another variable. A URL's password is masked in answers, and so is the whole value
+    /// under a name such as `API_KEY`.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.env.push((name.into(), value.into()));
+        let (name, value): (OsString, OsString) = (name.into(), value.into());
+        let (upper, text) = (name.to_string_lossy().to_uppercase(), value.to_string_lossy());
+        if SECRET_NAMES.iter().any(|part| upper.contains(part)) {
+            self.secrets.add(text.trim());
+        }
+        if let Some(password) = Url::parse(&text).ok().as_ref().and_then(Url::password) {
+            self.secrets.add(password);
+        }
+        self.env.push((name, value));
         self
     }
 

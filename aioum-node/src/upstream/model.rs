@@ -121,16 +121,27 @@ impl EventWatch {
         }
     }
 
+    pub fn is_under_way(&self) -> bool {
+        self.went_well(|_, event| event.is_object())
+    }
+
     pub fn ended_well(&self) -> bool {
-        let mut finished = false;
+        self.went_well(|data, event| {
+            data == "[DONE]" || event["choices"][0]["finish_reason"].is_string()
+        })
+    }
+
+    /// Whether some event is the `awaited` one, and none is an error.
+    fn went_well(&self, awaited: impl Fn(&str, &Value) -> bool) -> bool {
+        let mut seen = false;
         for line in String::from_utf8_lossy(&self.tail).lines() {
             let Some(data) = line.strip_prefix("data:").map(str::trim) else { continue };
             let event: Value = serde_json::from_str(data).unwrap_or_default();
             if !event["error"].is_null() {
                 return false;
             }
-            finished |= data == "[DONE]" || event["choices"][0]["finish_reason"].is_string();
+            seen |= awaited(data, &event);
         }
-        finished
+        seen
     }
 }

@@ -22,11 +22,18 @@ pub(super) struct Masker {
 
 impl Secrets {
     pub fn add(&mut self, secret: &str) {
-        if secret.len() >= SHORTEST {
-            let secrets = Arc::make_mut(&mut self.0);
-            secrets.push(secret.to_owned());
-            secrets.sort_by_key(|secret| Reverse(secret.len()));
+        if secret.len() < SHORTEST {
+            return;
         }
+        // A key comes back in a link to the next page, or in JSON that escapes its slashes.
+        let in_link: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        let secrets = Arc::make_mut(&mut self.0);
+        for form in [secret.to_owned(), secret.replace('/', "\\/"), in_link] {
+            if !secrets.contains(&form) {
+                secrets.push(form);
+            }
+        }
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
     }
 
     pub fn is_empty(&self) -> bool {

@@ -133,7 +133,7 @@ async fn credentials_never_reach_the_buyer() {
     assert_eq!(got.text(), format!("{stars} 2023-06-01 sk-"));
     assert_eq!(
         ["x-echo", "location", "set-cookie"].map(|name| got.header(name)),
-        [Some(&*stars), Some("/?token=************"), None]
+        [Some(&*stars), Some("/api/?token=************"), None]
     );
 
     let feed = backend.will_stream("text/event-stream");
@@ -146,5 +146,35 @@ async fn credentials_never_reach_the_buyer() {
     for _ in 0..2 {
         let (answer, got) = bound.get(&node, "/api").await;
         assert!(answer == FREE && got.status == 502 && !got.text().contains("sk-"));
+    }
+}
+
+#[tokio::test]
+async fn a_key_cannot_be_read_in_ranges_or_from_a_link() {
+    let (scene, backend) = (scene!(), Backend::start().await);
+    let upstream = backend.upstream("").header("X-Token", "c2Vj/cmV0+a2V5==").unwrap();
+    let (node, bound) = sell(&scene, HttpApi::new(upstream), Limits::default()).await;
+    backend
+        .will_answer(([("accept-ranges", "bytes")], r"c2Vj%2FcmV0%2Ba2V5%3D%3D c2Vj\/cmV0+a2V5=="));
+    let (call, paid) = bound.paid(&node, Method::GET, "/api", b"");
+    let (_, got) = bound.finish(&node, (call, paid.header("range", "bytes=0-6"))).await;
+    assert_eq!((got.text().replace('*', ""), got.header("accept-ranges")), (" ".into(), None));
+    assert!(!backend.seen.lock().unwrap()[0].0.headers.contains_key("range"));
+}
+
+#[tokio::test]
+async fn a_redirect_within_the_api_leads_back_to_the_node() {
+    let (scene, backend) = (scene!(), Backend::start().await);
+    let (node, bound) =
+        sell(&scene, HttpApi::new(backend.upstream("/v2")), Limits::default()).await;
+    for (sent, shown) in [
+        (&*format!("{}/v2/items/?page=2", backend.url()), "/api/items/?page=2"),
+        ("/v2", "/api"),
+        ("next", "/api/next"),
+        ("/v20/items", "/v20/items"),
+        ("https://example.com/v2/items", "https://example.com/v2/items"),
+    ] {
+        backend.will_answer((StatusCode::TEMPORARY_REDIRECT, [("location", sent)]));
+        assert_eq!(bound.get(&node, "/api/items").await.1.header("location"), Some(shown));
     }
 }

@@ -12,7 +12,7 @@ use aioum_core::{
     },
 };
 use aioum_devnet::testing::{Fault, FaultProxy, USDC, key, until};
-use aioum_node::{HttpApi, Limits, Node, NodeBuilder};
+use aioum_node::{HttpApi, Limits, Model, Node, NodeBuilder};
 use aioum_relay::{Facilitator, FacilitatorConfig};
 use aioum_serve::loopback;
 use axum::http::StatusCode;
@@ -361,4 +361,42 @@ async fn an_api_is_paid_for_an_answer_that_succeeds() {
         assert_eq!((got.status, settlement(&got).unwrap().success), (410, true));
     }
     assert_eq!((backend.count(), shop.paid().await), (4, 2));
+}
+
+#[tokio::test]
+async fn a_long_answer_is_paid_for_only_if_it_ends() {
+    let shop = Shop::new(scene!()).await;
+    let limits =
+        Limits { max_stored_response_bytes: 1000, max_spooled_bytes: 4 << 20, ..Limits::default() };
+    let node = shop.builder().await.limits(limits).start().await.unwrap();
+    let long: String = (0..500_000).map(|number| format!("{number:07} ")).collect();
+
+    // The last fits only if the ones before have given their room back.
+    for (copies, breaks, status) in [(1, true, 502), (2, false, 503), (1, false, 200)] {
+        let feed = shop.backend.will_stream("text/csv");
+        feed.send(Ok(long.repeat(copies))).unwrap();
+        if breaks {
+            feed.send(Err(io::ErrorKind::Other.into())).unwrap();
+        }
+        drop(feed);
+        let got = Payment::new(&node).await.get(&node).await;
+        assert_eq!((got.status, got.body == long.as_bytes()), (status, status == 200));
+    }
+    assert_eq!(shop.paid().await, 1);
+}
+
+#[tokio::test]
+async fn a_model_that_fails_before_its_first_token_is_free() {
+    let shop = Shop::new(scene!()).await;
+    let model = HttpApi::model(shop.backend.upstream("/v1"), Model::new("small"));
+    let builder = shop.builder().await.service(priced("model:small").api("/v1", model));
+    let node = builder.start().await.unwrap();
+    let token = "data: {\"choices\": []}\n\ndata: [DONE]\n\n";
+    for (event, status, paid) in [("data: {\"error\": \"busy\"}\n\n", 502, 0), (token, 200, 1)] {
+        let feed = shop.backend.will_stream("text/event-stream");
+        feed.send(Ok(format!(": thinking\n\n{event}"))).unwrap();
+        drop(feed);
+        let chat = Payment::new(&node).await.request(&node, Method::POST, "/v1/chat/completions");
+        assert_eq!((Got::of(chat.body("{}")).await.status, shop.paid().await), (status, paid));
+    }
 }

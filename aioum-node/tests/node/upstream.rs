@@ -53,8 +53,12 @@ impl Backend {
         Self { server: Server::start(bind(loopback(0)).await.unwrap(), routes), seen, responses }
     }
 
+    pub fn url(&self) -> String {
+        self.server.url()
+    }
+
     pub fn upstream(&self, target: &str) -> Upstream {
-        let upstream = Upstream::new(&format!("{}{target}", self.server.url())).unwrap();
+        let upstream = Upstream::new(&format!("{}{target}", self.url())).unwrap();
         upstream.header("X-Api-Key", KEY).unwrap()
     }
 

@@ -60,6 +60,9 @@ impl File {
             Some((_, "a sequence")) if key.as_deref() == Some("service") => {
                 "write each as [[service]]".to_owned()
             }
+            Some((_, "a sequence")) if key.as_deref() == Some("command") => {
+                r#"write its words as a list, such as ["npx", "some-mcp-server"]"#.to_owned()
+            }
             Some((found, wanted)) if found.starts_with("invalid") => format!("expected {wanted}"),
             _ => error.message().to_owned(),
         };

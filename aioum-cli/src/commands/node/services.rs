@@ -181,6 +181,12 @@ impl<'a> Plan<'a> {
     ) -> Result<String, Mistake> {
         let variable = |name: &str| match env::var(name).unwrap_or_default().trim() {
             _ if SECRET_VARIABLES.contains(&name) => Err(format!("{name} is never passed on")),
+            // Such a name may be a part of a key, so it is not shown.
+            "" if name.contains(char::is_lowercase) => {
+                Err("it names a variable that is not set; a value needs a name before it, and a \
+                     dollar sign is `$$`"
+                    .into())
+            }
             "" => Err(format!("the variable {name:.40} is not set")),
             value => Ok(Some(secrets.push_mut(value.to_owned()).clone())),
         };

@@ -69,6 +69,9 @@ pub struct Settings {
     /// The most that kept responses may take [default: 256 MiB]
     #[arg(long, value_name = "SIZE")]
     max_stored: Option<Parsed<ByteSize>>,
+    /// The most disk that long answers to x402 payments may take at once [default: 1 GiB]
+    #[arg(long, value_name = "SIZE")]
+    max_spooled: Option<Parsed<ByteSize>>,
     #[arg(skip)]
     pub service: Vec<ServiceSettings>,
 }
@@ -153,7 +156,7 @@ impl Settings {
         either! {
             listen public_url metrics state_dir operator stake call_timeout stream_timeout
             drain_timeout idle_timeout claim_after_calls max_running_calls max_body response_ttl
-            max_stored
+            max_stored max_spooled
         }
     }
 
@@ -167,6 +170,8 @@ impl Settings {
             response_ttl: value(&self.response_ttl).map_or(usual.response_ttl, |wait| wait.0),
             max_body_bytes: max_body.unwrap_or(usual.max_body_bytes),
             max_stored_bytes: value(&self.max_stored).map_or(usual.max_stored_bytes, |size| size.0),
+            max_spooled_bytes: value(&self.max_spooled)
+                .map_or(usual.max_spooled_bytes, |size| size.0),
             max_running_calls: value(&self.max_running_calls)
                 .map_or(usual.max_running_calls, NonZeroUsize::get),
             ..usual

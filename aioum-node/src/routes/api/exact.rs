@@ -11,23 +11,29 @@ use axum::{
     body::{Body, Bytes},
     http::{
         HeaderValue,
-        header::{CACHE_CONTROL, CONTENT_TYPE},
+        header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE},
         request::Parts,
     },
     response::Response,
 };
 use futures_util::{StreamExt, stream};
 use serde_json::value::RawValue;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout;
 
 use super::{request_hash, respond, stored_response};
 use crate::{
     Limits,
     catalog::Mount,
-    exact::{Output, Sold, Unsold, Work},
+    exact::{Output, Sold, Spool, Spools, Unsold, Work},
     routes::{App, exact::Channel, reply::Asked},
     upstream::{Answer, Break},
 };
+
+/// An answer that waits for its settlement. What does not fit in memory is in the spool.
+struct Held {
+    answer: Answer,
+    spool: Option<Spool>,
+}
 
 pub(super) async fn sell(
     app: &App,
@@ -38,13 +44,15 @@ pub(super) async fn sell(
     body: Bytes,
 ) -> Response {
     let (hash, limits) = (request_hash(&head, &body).await, app.till.limits);
-    let run = move |_| async move {
-        work(forward(&mount, &head, body, &limits).await.unwrap_or_else(Answer::from))
+    let run = move |_, spools: Spools| async move {
+        let held = timeout(limits.call_timeout, forward(&mount, &head, body, &limits, &spools));
+        let held = held.await.unwrap_or(Err(Break::Silent));
+        work(held.unwrap_or_else(|cause| Held { answer: cause.into(), spool: None }))
     };
     match app.sell_exact(asked, payment, hash, run).await {
         Ok(Sold { output, settlement }) => {
             let response = match output {
-                Output::Fresh(answer) => Some(deliver(answer)),
+                Output::Fresh(held) => Some(deliver(held, &limits)),
                 Output::Stored(stored) => stored_response(&stored),
             };
             let damaged =
@@ -62,47 +70,56 @@ pub(super) async fn sell(
     }
 }
 
-/// A transfer cannot be taken back, so as much of the answer is read before it as its life and the
-/// node's memory allow. Events are not held up: their first one has to do.
+/// A transfer cannot be taken back, so the answer is read to its end before it. Events are not
+/// held up: their first one has to do.
 async fn forward(
     mount: &Mount,
     head: &Parts,
     body: Bytes,
     limits: &Limits,
-) -> Result<Answer, Break> {
-    let deadline = Instant::now() + limits.call_timeout;
+    spools: &Spools,
+) -> Result<Held, Break> {
     let path = mount.rest_of(head.uri.path()).unwrap_or_default();
-    let answer = timeout_at(deadline, mount.api.forward(head, path, body, limits)).await;
-    let mut answer = answer.map_err(|_| Break::Silent)?;
+    let mut answer = mount.api.forward(head, path, body, limits).await;
     let content_type = answer.headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
-    let enough = if content_type.starts_with(b"text/event-stream") {
-        0
-    } else {
-        limits.max_stored_response_bytes
-    };
-    let mut body = Vec::from(std::mem::take(&mut answer.body));
-    while let Some(rest) = answer.rest.as_mut().filter(|_| body.len() <= enough) {
-        match timeout_at(deadline, rest.next()).await.map_err(|_| Break::Silent)?? {
-            Some(piece) => body.extend_from_slice(&piece),
+    let is_events = content_type.starts_with(b"text/event-stream");
+    let (mut body, mut spool) = (Vec::from(std::mem::take(&mut answer.body)), None);
+    while let Some(rest) = &mut answer.rest {
+        if is_events && !body.is_empty() && rest.is_under_way() {
+            break;
+        }
+        match rest.next().await? {
             None => answer.rest = None,
+            Some(piece) if body.len() <= limits.max_stored_response_bytes => {
+                body.extend_from_slice(&piece);
+            }
+            Some(_) if is_events => return Err(Break::Failed),
+            Some(piece) => spools.push(&mut spool, &piece).await?,
         }
     }
-    Ok(Answer { body: body.into(), ..answer })
+    Ok(Held { answer: Answer { body: body.into(), ..answer }, spool })
 }
 
-fn work(answer: Answer) -> Work<Answer> {
+fn work(held: Held) -> Work<Held> {
+    let Held { answer, spool } = &held;
     let header = |name: &str| answer.headers.get(name).map(HeaderValue::as_bytes);
     let head = Head::new(answer.status.as_u16(), header);
     let transcript =
         || [&head.to_bytes(), &answer.body[..], &[End::Complete as u8]].concat().into();
     Work {
         succeeded: head.is_success(),
-        stored: answer.rest.is_none().then(transcript),
-        output: answer,
+        stored: (answer.rest.is_none() && spool.is_none()).then(transcript),
+        output: held,
     }
 }
 
-fn deliver(Answer { status, headers, body, rest }: Answer) -> Response {
+fn deliver(Held { answer, spool }: Held, limits: &Limits) -> Response {
+    let Answer { status, mut headers, body, rest } = answer;
+    if let Some(spool) = spool {
+        // With a length, no client takes a part for the whole.
+        headers.insert(CONTENT_LENGTH, (body.len() + spool.length()).into());
+        return respond(status, headers, spool.into_body(body, limits.stream_timeout));
+    }
     let Some(rest) = rest else { return respond(status, headers, body.into()) };
     let rest = stream::try_unfold(rest, |mut rest| async move {
         // The wait since the last piece was for the settlement or the buyer.
