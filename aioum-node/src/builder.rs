@@ -179,6 +179,7 @@ impl NodeBuilder {
     ) -> Result<Node, Error> {
         let (chain, limits, sender) = (&self.chain, self.limits, self.sender().await?);
         let registrar = self.registrar(&sender, self.node_key.address(), url);
+        registrar.check_alone().await?;
         let registered = registrar.run(&self.services).await?;
 
         let head = chain.head().await?;

@@ -27,6 +27,8 @@ pub enum Error {
     NotRegistered { operator: Address, step: String },
     #[error("another node is using {0}; stop it, or give this one its own operator")]
     AlreadyRunning(PathBuf),
+    #[error("{operator} has a node running at {url}; stop it, or give this one its own operator")]
+    RunningElsewhere { operator: Address, url: String },
     #[error("no node has kept a ledger for this chain in {0}")]
     NoLedger(PathBuf),
     #[error("cannot use {path}: {source}")]

@@ -3,16 +3,21 @@
 //! Each step reads first and sends only what is missing, so a start that was killed half-way is
 //! finished by the next.
 
+use std::time::Duration;
+
 use aioum_chain::{
     Call, Chain, Receipt, Sender, Service as Listing,
     contracts::{EndpointRegistry, IdentityRegistry, ServiceRegistry, StakingManager},
+    fetch::{Fetcher, Limits},
+    random,
 };
-use aioum_core::{Address, ServiceId, U256, Units, format_units};
+use aioum_core::{Address, B256, Hello, ServiceId, U256, Units, format_units};
 use futures_util::future::try_join_all;
 
 use crate::{Error, Service};
 
 pub(crate) const AGENT_FILE: &str = "/.well-known/agent-registration.json";
+const HELLO_LIMITS: Limits = Limits { bytes: 4096, time: Duration::from_secs(5) };
 
 /// A node as the chain shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +49,25 @@ pub(crate) fn descriptor_uri(url: &str, index: usize) -> String {
 }
 
 impl Registrar<'_> {
+    /// Refuses to start beside a live node of the same operator. Neither ledger would know the
+    /// other's bills, so each could settle the other's sessions for nothing.
+    pub async fn check_alone(&self) -> Result<(), Error> {
+        let (chain, operator, nonce) = (self.chain, self.operator, B256::from(random()));
+        let Some(url) = chain.endpoint(operator).await?.filter(|url| *url != self.url) else {
+            return Ok(());
+        };
+        let asked = format!("{}/hello?nonce={nonce}", url.trim_end_matches('/'));
+        let answer = Fetcher::new(chain.network()).get(&asked, HELLO_LIMITS).await;
+        let Some(hello) = answer.ok().and_then(|body| serde_json::from_slice::<Hello>(&body).ok())
+        else {
+            return Ok(());
+        };
+        match hello.verify(chain.domain(), operator, chain.node_signer(operator).await?, nonce) {
+            Ok(_) => Err(Error::RunningElsewhere { operator, url }),
+            Err(_) => Ok(()),
+        }
+    }
+
     pub async fn run(self, services: &[Service]) -> Result<Registered, Error> {
         let ids = self.chain.services_of(self.operator).await?;
         let listings = try_join_all(ids.into_iter().map(|id| self.chain.service(id))).await?;

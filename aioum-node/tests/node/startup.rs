@@ -44,6 +44,25 @@ async fn a_second_start_sends_nothing_and_a_change_only_itself() {
 }
 
 #[tokio::test]
+async fn a_second_ledger_cannot_start_beside_the_operators_live_node() {
+    let scene = scene!();
+    let (chain, first) = (scene.net.chain(), scene.start().await);
+    let second = async || {
+        Node::builder(chain.clone(), key(keys::OPERATOR), scene.state_dir().join("second"))
+            .listener(bind(loopback(0)).await.unwrap())
+            .service(scene.service())
+            .start()
+            .await
+    };
+    assert!(
+        matches!(second().await, Err(Error::RunningElsewhere { url, .. }) if url == first.url())
+    );
+    assert_eq!(chain.endpoint(first.operator()).await.unwrap(), Some(first.url()));
+    first.shutdown().await.unwrap();
+    second().await.unwrap();
+}
+
+#[tokio::test]
 async fn what_the_chain_points_to_is_served() {
     let scene = scene!();
     scene.start().await.kill().await;
