@@ -2,6 +2,7 @@
 
 import json
 import urllib.request
+from decimal import Decimal
 
 import aioum
 
@@ -39,4 +40,4 @@ with aioum.Agent(network="devnet", budget="10 USDC", deposit="10 USDC") as agent
 print(f"\ndeposit   {at_start - while_open}")
 print(f"refund    {balance(agent.address) - while_open}")
 for name, account in payees.items():
-    print(f"{name:<9} {balance(account) - before[name]}")
+    print(f"{name:<9} {Decimal(int(balance(account) - before[name])) / 10**6:.2f} USDC")

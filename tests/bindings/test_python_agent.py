@@ -32,7 +32,7 @@ def test_the_money_flow_of_the_demo(aioum_bin: Path, tmp_path: Path) -> None:
         "deposit   10 USDC",
         "refund    7 USDC",
         "treasury  0.15 USDC",
-        "stakers   0.3 USDC",
+        "stakers   0.30 USDC",
         "operator  2.55 USDC",
     ]
 

@@ -8,7 +8,7 @@ use aioum_chain::{
     keys,
 };
 use aioum_client::{Agent, AgentOptions};
-use aioum_core::{Address, Amount, Asset, Deployments, SessionId, U256};
+use aioum_core::{Address, Amount, Asset, Deployments, SessionId, U256, format_units};
 use aioum_devnet::anvil_program;
 use serde::Serialize;
 use serde_json::json;
@@ -145,9 +145,9 @@ impl Story {
             ("deposit", self.deposit.to_string()),
             ("calls", self.calls.len().to_string()),
             ("refund", self.refund.to_string()),
-            ("treasury", self.treasury.to_string()),
-            ("stakers", self.stakers.to_string()),
-            ("operator", self.operator.to_string()),
+            ("treasury", in_cents(self.treasury)),
+            ("stakers", in_cents(self.stakers)),
+            ("operator", in_cents(self.operator)),
         ];
         let flow = columns(&flow.map(|(name, figure)| vec![name.into(), figure]));
         let row = |held: &Balance| {
@@ -157,4 +157,11 @@ impl Story {
         let (flow, balances) = (flow.join("\n  "), balances.join("\n  "));
         format!("The money, as the chain shows it\n  {flow}\nBalances\n  {balances}")
     }
+}
+
+/// Exact, with at least two decimals, so that the shares line up.
+fn in_cents(amount: Amount) -> String {
+    let number = format_units(amount.units, amount.asset.decimals());
+    let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));
+    format!("{whole}.{fraction:0<2} {}", amount.asset)
 }
