@@ -2,6 +2,20 @@
 //!
 //! A node sells a [`Prover`]'s results, and a juror's [`Checker`] examines them. What a proof must
 //! say is decided in [`aioum_core::evidence`].
+//!
+//! ```no_run
+//! use aioum_core::{Address, evidence::Evidence};
+//!
+//! # async fn example(attestor: Address, category: &str) -> Result<(), Box<dyn std::error::Error>> {
+//! let evidence = Evidence::read(&std::fs::read("call.json")?)?;
+//! let checker = aioum_proofs::Checker { attestors: vec![attestor], srs: None };
+//! // `category` is the listing's, read from the chain.
+//! if let Some(shown) = checker.check(&evidence, category).await? {
+//!     println!("{shown}");
+//! }
+//! # Ok(())
+//! # }
+//! ```
 
 mod checker;
 mod ml;
