@@ -8,6 +8,7 @@ SHELL := bash
 BUILD := $(CURDIR)/.build
 export PATH := $(BUILD)/bin:$(PATH)
 export TMPDIR := $(BUILD)/tmp
+export CARGO_HOME ?= $(BUILD)/cargo
 export PIP_CACHE_DIR := $(BUILD)/cache/pip
 export npm_config_cache := $(BUILD)/cache/npm
 $(shell mkdir -p $(TMPDIR))
