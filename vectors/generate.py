@@ -213,7 +213,7 @@ def challenges() -> Json:
     clean = f'AIOUMVoucher network="eip155:8453", {rest}'
     accepted = [
         clean,
-        f'aioumvoucher PAYTO={MANAGER.lower()},amount = 1000000 ,, Asset={USDC},'
+        f"aioumvoucher PAYTO={MANAGER.lower()},amount = 1000000 ,, Asset={USDC},"
         'network="eip155:8453"',
         f'Basic realm="a, AIOUMVoucher amount=1", Negotiate YWJj==, {clean}, Bearer amount="9"',
         f'AIOUMVoucher note="say \\"hi\\", ok", network="eip155\\:8453", {rest}',
