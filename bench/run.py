@@ -1,0 +1,45 @@
+"""Measures AIOUM beside its peers. Run it by `make bench`.
+
+With no arguments it takes every step and writes the figures into docs/. With the names of steps it
+takes those, and only prints.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from devnet import ROOT, environment, running_devnet
+from report import chart, publish, tables
+from stage import Stage
+from steps import STEPS
+
+
+def main(names: list[str]) -> None:
+    steps = {step.__name__: step for step in STEPS}
+    if unknown := set(names) - set(steps):
+        sys.exit(f"there is no step {', '.join(unknown)}; there are {', '.join(steps)}")
+    figures: dict[str, float] = {}
+    with ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        env = environment(home)
+        os.environ.clear()
+        os.environ.update(env)
+        devnet = stack.enter_context(running_devnet(Path(sys.executable).with_name("aioum"), home))
+        for name in names or steps:
+            start = time.monotonic()
+            with ExitStack() as servers:
+                found = steps[name](Stage(devnet, servers))
+            print(f"{name}, in {time.monotonic() - start:.0f} s: {found}", file=sys.stderr)
+            figures |= found
+    text = tables(figures)
+    print(text)
+    if not names:
+        publish(ROOT / "docs/performance.md", text)
+        (ROOT / "docs/performance.svg").write_text(chart(figures))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

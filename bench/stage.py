@@ -1,0 +1,84 @@
+"""The servers that a run measures against, and the programs that call them."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import httpx
+from devnet import ROOT, Devnet, free_port, run, until
+from nodes import Node, running_node
+
+BENCH = ROOT / "bench"
+RELEASE = ROOT / "target/release"
+OURS = RELEASE / "bench-ours"
+
+
+@contextmanager
+def serving(*command: str | Path, **env: str) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | env
+    ) as server:
+        try:
+            yield server
+        finally:
+            server.terminate()
+
+
+def figures_of(*command: str | Path) -> dict[str, float]:
+    """Runs a program that prints a name and a number on each line."""
+    lines = run(*command, timeout=600).stdout.splitlines()
+    return {name: float(number) for name, number in map(str.split, lines)}
+
+
+def is_up(url: str) -> bool:
+    try:
+        httpx.get(url, trust_env=False)
+    except httpx.TransportError:
+        return False
+    return True
+
+
+class Stage:
+    """A server starts at its first use, and stops with `stack`."""
+
+    def __init__(self, devnet: Devnet, stack: ExitStack) -> None:
+        self.devnet, self.folder, self._stack = devnet, devnet.home, stack
+
+    def start(self, *command: str | Path) -> str:
+        """Starts a server that prints its URL."""
+        server = self._stack.enter_context(serving(*command))
+        assert server.stdout
+        url = server.stdout.readline().strip()
+        assert url, f"{command} did not start"
+        return url
+
+    def uvicorn(self, app: str, workers: int = 1) -> str:
+        port = free_port()
+        options = f"--port={port} --workers={workers} --log-level=error --no-access-log".split()
+        command = [sys.executable, "-m", "uvicorn", f"--app-dir={BENCH}/python", f"seller:{app}"]
+        self._stack.enter_context(serving(*command, *options, FACILITATOR=self.plain))
+        url = f"http://127.0.0.1:{port}/echo"
+        until(lambda: is_up(url))
+        return url
+
+    def new_node(self, account: int, *options: str, port: int = 0) -> AbstractContextManager[Node]:
+        """A node with its defaults. Each account has a ledger of its own."""
+        sold = ["--demo", "--price", "0.000001 USDC", "--devnet-account", str(account)]
+        state = ["--state-dir", str(self.ledger_folder(account))]
+        return running_node(self.devnet, *sold, *state, *options, port=port)
+
+    def ledger_folder(self, account: int) -> Path:
+        return self.folder / f"node-{account}"
+
+    @cached_property
+    def node(self) -> str:
+        return self._stack.enter_context(self.new_node(4)).url
+
+    @cached_property
+    def plain(self) -> str:
+        """The unpaid echo in axum, the floor, and the stand-in facilitator."""
+        return self.start(OURS, "serve", self.folder / "floor.log")

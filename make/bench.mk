@@ -1,0 +1,40 @@
+# Speed and memory beside the peers, for docs/performance.md. Linux only.
+
+BENCH_DIR := $(BUILD)/bench
+BENCH_VENV := $(BENCH_DIR)/venv
+BENCH_PIP := $(BENCH_VENV)/bin/pip --disable-pip-version-check --quiet
+# The C caller links the library that the wheel holds.
+BENCH_LIBRARY = $$($(BENCH_VENV)/bin/python -c 'import aioum; print(*aioum.__path__)')/_native/libaioum.so
+
+LINT += bench-lint
+BENCH += peers-bench
+
+.PHONY: bench-lint bench-tools bench-build bench-run peers-bench
+
+bench-lint:
+	rustfmt --check --edition 2024 bench/rust/*/src/*.rs
+
+$(BENCH_VENV)/.installed: bench/requirements.txt
+	test -x $(BENCH_VENV)/bin/pip || python3 -m venv $(BENCH_VENV)
+	$(BENCH_PIP) install --requirement $<
+	touch $@
+
+bench/node_modules/.package-lock.json: bench/package-lock.json
+	cd bench && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier
+
+bench-tools: $(BENCH_VENV)/.installed bench/node_modules/.package-lock.json contracts-tools
+
+# The lock file holds the peers' versions. It is not --locked, since it follows our own crates.
+bench-build: bench-tools wheel
+	$(BENCH_PIP) install --force-reinstall --no-deps $(BUILD)/dist/*.whl
+	for package in ours alloy sellers; do \
+		cargo build --release --manifest-path bench/rust/Cargo.toml --target-dir target -p bench-$$package; \
+	done
+	ln -sf $(BENCH_LIBRARY) $(BENCH_DIR)/$$(objdump -p $(BENCH_LIBRARY) | awk '$$1 == "SONAME" { print $$2 }')
+	$(CC) -O2 -Wall -Wextra -Iinclude bench/c/call.c $(BENCH_LIBRARY) -Wl,-rpath,$(BENCH_DIR) -o $(BENCH_DIR)/call
+
+# Measures what bench-build last built. STEPS picks from bench/steps.py.
+bench-run:
+	PYTHONPATH=tests $(BENCH_VENV)/bin/python bench/run.py $(STEPS)
+
+peers-bench: bench-build bench-run
