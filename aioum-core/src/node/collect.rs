@@ -41,7 +41,8 @@ impl Ledger {
         let many_unclaimed =
             amount - spent >= price.saturating_mul(Units::from(policy.claim_after_calls));
         let claim = amount > spent && (many_unclaimed || now >= self.claim_at());
-        let voucher = self.best.filter(|_| amount > spent);
+        // Sent even if all is claimed, since a reorg can undo that claim before this is mined.
+        let voucher = self.best;
         (close || claim).then(|| self.gate(Redemption { session_id: id, amount, voucher, close }))
     }
 

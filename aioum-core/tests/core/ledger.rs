@@ -123,6 +123,14 @@ fn a_claim_comes_after_a_quarter_of_the_timeout_or_many_calls() {
 }
 
 #[test]
+fn a_settlement_carries_its_voucher_in_case_the_last_claim_is_reorged() {
+    let mut pair = Pair::new(true);
+    pair.round_trip(1, Outcome::Ok);
+    pair.on_chain(|session| (session.spent, session.close_requested) = (PRICE, true));
+    assert_eq!(pair.collect().unwrap().voucher.unwrap().cumulative_amount, PRICE);
+}
+
+#[test]
 fn an_unused_session_is_evicted_without_a_voucher() {
     let mut pair = Pair::new(true);
     let policy = Policy { idle_timeout: 60, ..Policy::default() };

@@ -25,7 +25,7 @@ fn the_rule_holds_under_every_schedule() {
         for seed in (first as u64..schedules).step_by(threads) {
             let mut world = World::new(seed, None);
             if let Err(broken) = world.run() {
-                panic!("seed {seed} ({:?}) broke {broken:?}: {:#?}", world.cast, world.trace);
+                panic!("seed {seed} ({:?}) broke {broken:?}: {:?}", world.cast, world.trace);
             }
             for situation in world.ghost.reached {
                 *reached.entry(situation).or_insert(0) += 1;
