@@ -59,7 +59,7 @@ async fn a_second_ledger_cannot_start_beside_the_operators_live_node() {
     );
     assert_eq!(chain.endpoint(first.operator()).await.unwrap(), Some(first.url()));
     first.shutdown().await.unwrap();
-    second().await.unwrap();
+    second().await.unwrap().shutdown().await.unwrap();
 }
 
 #[tokio::test]
