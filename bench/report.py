@@ -88,7 +88,9 @@ def targets(figures: Figures) -> str:
         rows.append(near(f"1 MB from {language}", "the time unpaid", 2, ours, f"{unpaid}.large"))
     peers = {"sellers.mpp": "the mpp crate", "sellers.x402": "x402-axum"}
     best = max(peers, key=figures.__getitem__)
-    for work, ours in (("one session", "shared.rate"), ("64 sessions", "apart.rate")):
+    crowds = {"one session": "shared", "64 sessions": "apart", "the node alone": "presigned"}
+    for work, crowd in crowds.items():
+        ours = f"{crowd}.rate"
         rows += [
             ahead(f"64 callers, {work}", f"{peers[best]}, the faster peer", 2, ours, best),
             ahead(f"64 callers, {work}", "x402 Python", 20, ours, "x402_python.rate"),
@@ -114,8 +116,9 @@ def tables(found: Figures) -> str:
     calls = {label: f"{name} {LARGE.get(name, '-')}" for name, label in CALLS.items()}
     calls["Unpaid, httpx to axum"] = "- httpx.large"
     crowd = {
-        "AIOUM, one session": "shared.rate",
-        "AIOUM, 64 sessions": "apart.rate",
+        "AIOUM with its agent, one session": "shared.rate",
+        "AIOUM with its agents, 64 sessions": "apart.rate",
+        "AIOUM's node alone, 64 sessions": "presigned.rate",
         "The mpp crate, 64 channels": "sellers.mpp",
         "x402-axum": "sellers.x402",
         "x402 Python": "x402_python.rate",

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from devnet import ROOT, free_port
 from proxy import proxy_to
-from python import callers
+from python import callers, presigned
 from stage import BENCH, OURS, RELEASE, Stage, figures_of
 
 import aioum
@@ -23,8 +23,9 @@ Figures = dict[str, float]
 Contestants = dict[str, Callable[[], Figures]]
 
 ROUNDS = 3
-CROWD_CALLS = 64 * 200
-SLOW_CROWD_CALLS = 64 * 15
+# Half of these are the warm-up.
+CROWD_CALLS = 64 * 300
+SLOW_CROWD_CALLS = 64 * 16
 RPC_CALLS = 5000
 ENDURANCE_CALLS = 1_000_000
 
@@ -78,18 +79,24 @@ def many_callers(stage: Stage) -> Figures:
 
     def x402(url: str, calls: int) -> Figures:
         payments.write_text(f"{callers.x402_payment(url)}\n" * calls)
-        return figures_of(OURS, "load", url, "payment-signature", payments)
+        return figures_of(OURS, "load", url, payments, "payment-signature")
 
     def rust_sellers() -> Figures:
         url = stage.start(RELEASE / "bench-sellers", stage.plain, payments, str(CROWD_CALLS))
-        mpp = figures_of(OURS, "load", f"{url}/mpp", "authorization", payments)
+        mpp = figures_of(OURS, "load", f"{url}/mpp", payments, "authorization")
         return {"mpp": mpp["rate"], "x402": x402(f"{url}/x402", CROWD_CALLS)["rate"]}
+
+    def node_alone() -> Figures:
+        bodies = presigned.requests(stage.devnet, stage.node, 64, CROWD_CALLS)
+        payments.write_bytes(b"\n".join(bodies))
+        return figures_of(OURS, "load", f"{stage.node.rstrip('/')}/mcp", payments)
 
     python = stage.uvicorn("paid", workers=os.cpu_count() or 1)
     return in_turns(
         {
             "shared": lambda: figures_of(OURS, "crowd", stage.node, "1", str(CROWD_CALLS)),
             "apart": lambda: figures_of(OURS, "crowd", stage.node, "64", str(CROWD_CALLS)),
+            "presigned": node_alone,
             "sellers": rust_sellers,
             "x402_python": lambda: x402(python, SLOW_CROWD_CALLS),
         }

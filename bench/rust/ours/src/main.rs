@@ -28,7 +28,9 @@ fn main() {
             runtime.block_on(paid::endure(node, number(calls), folder.as_ref()));
         }
         ["plain", server] => plain::one_caller(&runtime, server),
-        ["load", url, header, file] => runtime.block_on(plain::crowd(url, header, file)),
+        ["load", url, file, ref header @ ..] => {
+            runtime.block_on(plain::crowd(url, file, header.first().copied()));
+        }
         _ => panic!("unknown arguments: {arguments:?}"),
     }
 }

@@ -51,8 +51,8 @@ pub async fn crowd(node: &str, sessions: usize, calls: usize) {
         agents.push(new_agent().await);
     }
     // Each top-up doubles the deposit, so after this they are rare.
-    share(&agents, node, calls).await;
-    println!("rate {}", share(&agents, node, calls).await);
+    share(&agents, node, calls / 2).await;
+    println!("rate {}", share(&agents, node, calls / 2).await);
     let closes = agents.into_iter().map(async |agent| agent.close().await.unwrap());
     closes.collect::<JoinSet<_>>().join_all().await;
 }

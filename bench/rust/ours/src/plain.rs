@@ -4,7 +4,7 @@ use std::{fs, sync::Arc};
 
 use axum::body::Bytes;
 use bench_timing::time;
-use reqwest::{Client, RequestBuilder};
+use reqwest::{Client, RequestBuilder, header::CONTENT_TYPE};
 use tokio::runtime::Runtime;
 
 use crate::{CALLERS, SMALL, large, rate, servers::Text, signing::Key};
@@ -38,15 +38,24 @@ pub fn one_caller(runtime: &Runtime, server: &str) {
     });
 }
 
-/// Makes one call for each line of `file`, which is its `header`. Caller 0 has the first lines.
-pub async fn crowd(url: &str, header: &str, file: &str) {
-    let payments: Vec<_> = fs::read_to_string(file).unwrap().lines().map(str::to_owned).collect();
-    let (calls, text) = (payments.len(), Arc::new(Text { text: SMALL.to_owned() }));
-    let (client, url, header) = (client(), url.to_owned(), header.to_owned());
-    let call = move |caller: usize, turn: usize| {
-        let payment = &payments[caller * (calls / CALLERS) + turn];
-        let (request, text) = (client.post(&url).header(&header, payment), text.clone());
-        async move { echo(request, &text).await }
+/// Makes one call for each line of `file`, which is its `header` or, with none, its body.
+///
+/// Caller 0 has the first lines. The first half of each caller's are the warm-up.
+pub async fn crowd(url: &str, file: &str, header: Option<&str>) {
+    let (client, text) = (client(), Text { text: SMALL.to_owned() });
+    let request = |line: &str| match header {
+        Some(header) => client.post(url).header(header, line).json(&text),
+        None => client.post(url).header(CONTENT_TYPE, "application/json").body(line.to_owned()),
     };
-    println!("rate {}", rate(calls, call).await);
+    let requests: Arc<[_]> = fs::read_to_string(file).unwrap().lines().map(request).collect();
+    let each = requests.len() / CALLERS;
+    let half = |first: usize| {
+        let requests = requests.clone();
+        rate(requests.len() / 2, move |caller, turn| {
+            let request = requests[caller * each + first + turn].try_clone().unwrap();
+            async { assert!(str::from_utf8(&send(request).await).unwrap().contains(SMALL)) }
+        })
+    };
+    half(0).await;
+    println!("rate {}", half(each / 2).await);
 }
