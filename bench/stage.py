@@ -76,7 +76,8 @@ class Stage:
 
     @cached_property
     def node(self) -> str:
-        return self._stack.enter_context(self.new_node(4)).url
+        # The stake bounds the open sessions, and those of `presigned` stay open.
+        return self._stack.enter_context(self.new_node(4, "--stake", "40000 ZAI")).url
 
     @cached_property
     def plain(self) -> str:
