@@ -10,7 +10,6 @@ import aioum
 
 from .callers import SMALL
 
-
 TERMS = "(address,uint256,address,address,uint256,address,uint256,bytes32)"
 
 
