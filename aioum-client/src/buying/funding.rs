@@ -176,8 +176,14 @@ impl Buyer {
         let amount;
         (amount, *record) = match grant.await? {
             Grant::Given(given) => given,
-            // A call that fails leaves room for another.
-            Grant::Short(short) => return self.short(&wish, short, session.has_open_calls()).await,
+            Grant::Short(short) => {
+                // A call that fails leaves room for another, and one may have done so just now.
+                let may_have_room = session.payer(|payer| {
+                    let (tally, config) = (payer.tally(), payer.config());
+                    tally.paid + tally.lost + config.price <= config.deposited
+                });
+                return self.short(&wish, short, may_have_room).await;
+            }
         };
         let top_up = TopUp { session_id: session.id, deposited: record.deposited, amount };
         match self.deposit(session, record, Deposit::TopUp(session.terms, top_up)).await {

@@ -197,10 +197,6 @@ impl Session {
         Progress { tally, experience: state.experience, open }
     }
 
-    pub fn has_open_calls(&self) -> bool {
-        self.payer(|payer| payer.open_calls().len() > 0)
-    }
-
     pub fn last_wait(&self) -> Duration {
         lock(&self.state).last_wait
     }
