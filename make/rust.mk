@@ -19,8 +19,10 @@ core-is-pure:
 		--prefix none --format '{p}' | cut -d' ' -f1 | LC_ALL=C sort -u | diff aioum-core/dependencies.txt -
 	! grep -rnE 'std::(env|fs|io|net|process|thread|time)|\basync fn|\bHash(Map|Set)\b' aioum-core/src
 
+# The node's suite runs on each store. What it skips the second time has chosen a store itself.
 rust-test: contracts-tools
 	cargo test --locked --workspace -- --nocapture
+	TEST_STORE=postgres cargo test --locked --workspace --test node -- --nocapture --skip file:: --skip replicas
 	cargo test --locked -p aioum-core --no-default-features --features k256 --test core vectors::
 
 soak-model:

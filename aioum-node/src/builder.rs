@@ -1,16 +1,9 @@
 //! Setting a node up and starting it.
 
-use std::{
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
-use aioum_chain::{Chain, Sender, SenderOptions, Url, keys, unblock};
-use aioum_core::{
-    Address, LocalSigner, Units,
-    node::{Policy, Position},
-};
+use aioum_chain::{Chain, Sender, SenderOptions, Url, keys};
+use aioum_core::{Address, LocalSigner, Units, node::Policy};
 use aioum_serve::{Listener, Server, bind, loopback};
 use tokio_util::{
     sync::CancellationToken,
@@ -18,14 +11,14 @@ use tokio_util::{
 };
 
 use crate::{
-    Earnings, Error, Limits, NODE_PORT, Node, Registered, Service,
+    Error, Limits, NODE_PORT, Node, Postgres, Registered, Service,
     catalog::Catalog,
     exact::Cashier,
     metrics::Metrics,
     register::Registrar,
     routes::{self, App},
     sessions::{Book, ChainView, Collector, Follower, Journal, Till},
-    store::{Sqlite, Store},
+    store::Store,
 };
 
 const DEFAULT_STAKE: Units = 12_000 * 10u128.pow(18);
@@ -39,6 +32,7 @@ pub struct NodeBuilder {
     chain: Chain,
     key: LocalSigner,
     state_dir: PathBuf,
+    database: Option<Postgres>,
     operator: Address,
     node_key: LocalSigner,
     services: Vec<Service>,
@@ -63,6 +57,7 @@ impl Node {
             node_key: key.clone(),
             key,
             state_dir: state_dir.into(),
+            database: None,
             services: Vec::new(),
             listener: None,
             metrics_listener: None,
@@ -76,17 +71,17 @@ impl Node {
     }
 }
 
-/// What the nodes that keep their ledgers in `state_dir` have earned, running or not.
-pub async fn earnings(chain: &Chain, state_dir: &Path) -> Result<Vec<Earnings>, Error> {
-    let (chain, folder) = (chain.clone(), state_dir.to_owned());
-    unblock(move || Sqlite::earnings(&folder, &chain)).await
-}
-
 impl NodeBuilder {
     /// Adds a service.
     pub fn service(mut self, service: Service) -> Self {
         self.services.push(service);
         self
+    }
+
+    /// Keeps the ledger there, and not in a file. Any number of replicas with the same settings can
+    /// share it, and each serves every session.
+    pub fn database(self, database: Postgres) -> Self {
+        Self { database: Some(database), ..self }
     }
 
     /// Serves there, and not on port 8546 of loopback.
@@ -161,44 +156,49 @@ impl NodeBuilder {
             None => bind(loopback(NODE_PORT)).await?,
         };
         let url = self.check(listener.address())?;
-        let (path, limits) =
-            (Sqlite::path(&self.state_dir, &self.chain, self.operator), self.limits);
-        let store: Arc<dyn Store> = Arc::new(unblock(move || Sqlite::open(path, &limits)).await?);
-        let started = self.start_on(store.clone(), listener, url).await;
+        let owner = (&self.chain, self.operator, self.node_key.address());
+        let store = Store::open(&self.state_dir, self.database.take(), owner, self.limits).await?;
+        let started = Box::pin(self.start_on(store.clone(), listener, url)).await;
         if started.is_err() {
-            unblock(move || store.close()).await;
+            store.close().await;
         }
         started
     }
 
+    /// Registers the node, and gives the keys that its sessions may need.
+    async fn enter(
+        &self,
+        store: &Arc<Store>,
+        sender: &Sender,
+        url: String,
+    ) -> Result<(Registered, Vec<LocalSigner>), Error> {
+        let registrar = self.registrar(sender, self.node_key.address(), url);
+        registrar.check_alone(store.is_known_alone().await?).await?;
+        store.change(|commit| commit.mark_alone()).await?;
+        let registered = registrar.run(&self.services).await?;
+
+        let now = self.chain.head().await?.timestamp;
+        // The operator's own key is never written down.
+        let hot_key = Some(self.node_key.clone()).filter(|key| key.address() != self.operator);
+        let mut keys = vec![self.node_key.clone(), self.key.clone()];
+        keys.dedup_by_key(|key| key.address());
+        keys.extend(store.change(move |commit| commit.rotate_keys(hot_key.as_ref(), now)).await?);
+        Ok((registered, keys))
+    }
+
     async fn start_on(
         self,
-        store: Arc<dyn Store>,
+        store: Arc<Store>,
         listener: Listener,
         url: String,
     ) -> Result<Node, Error> {
+        let beat = AbortOnDropHandle::new(tokio::spawn(store.clone().beat()));
         let (chain, limits, sender) = (&self.chain, self.limits, self.sender().await?);
-        let registrar = self.registrar(&sender, self.node_key.address(), url);
-        registrar.check_alone().await?;
-        let registered = registrar.run(&self.services).await?;
+        let (registered, keys) =
+            store.with_purse(Box::pin(self.enter(&store, &sender, url))).await?;
 
-        let head = chain.head().await?;
-        // The operator's own key is never written down.
-        let hot_key = Some(self.node_key.clone()).filter(|key| key.address() != self.operator);
-        let opened = store.clone();
-        let (retired, resume) = unblock(move || {
-            Ok::<_, Error>((
-                opened.rotate_keys(hot_key.as_ref(), head.timestamp)?,
-                opened.resume()?,
-            ))
-        })
-        .await?;
-        let mut keys = vec![self.node_key.clone(), self.key.clone()];
-        keys.dedup_by_key(|key| key.address());
-        keys.extend(retired);
-
-        let (metrics, last) = (Arc::new(Metrics::new()), Position(resume.last_response_key));
-        let journal = Arc::new(Journal::new(store, *chain.domain(), keys, last, metrics.clone()));
+        let (metrics, head) = (Arc::new(Metrics::new()), chain.head().await?);
+        let journal = Arc::new(Journal::new(store, *chain.domain(), keys, metrics.clone()));
         let view = ChainView::new(&head, limits.max_chain_lag);
         let book = Arc::new(Book::new(journal, view, self.policy));
         let follower = Follower::catch_up(
@@ -207,16 +207,14 @@ impl NodeBuilder {
             self.operator,
             registered.service_ids.clone(),
             limits.response_ttl.as_secs().max(KEEP_CLOSED_FOR),
-            resume.cursor,
         );
         let follower = follower.await?;
         let collector = Collector::new(book.clone(), sender, metrics.clone());
         let (running, collect_failures) = (TaskTracker::new(), collector.failures());
         let till = Arc::new(Till { book, running, limits, metrics, collect_failures });
         let catalog = Catalog::new(&self.services, &registered, chain.deployments());
-        let ledger = Sqlite::path(&self.state_dir, chain, self.operator);
         let cashier = match self.facilitator {
-            Some(url) => Cashier::open(chain, till.clone(), url, &ledger).await?,
+            Some(url) => Cashier::open(chain, till.clone(), url, &self.state_dir).await?,
             None => None,
         };
         let app = Arc::new(App::new(chain, registered, catalog, till, cashier, self.behind_tls));
@@ -229,6 +227,7 @@ impl NodeBuilder {
             server: Server::start(listener, routes::public(app.clone())),
             monitor: self.metrics_listener.map(|l| Server::start(l, routes::monitor(app.clone()))),
             _halt: app.halt.clone().drop_guard(),
+            _beat: beat,
             leaving,
             app,
         })

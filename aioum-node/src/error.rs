@@ -2,7 +2,6 @@
 
 use std::{io, path::PathBuf};
 
-use aioum_chain::store::StoreError;
 use aioum_core::{
     Address,
     wire::{Reason, Refused},
@@ -27,16 +26,32 @@ pub enum Error {
     NotRegistered { operator: Address, step: String },
     #[error("another node is using {0}; stop it, or give this one its own operator")]
     AlreadyRunning(PathBuf),
-    #[error("{operator} has a node running at {url}; stop it, or give this one its own operator")]
+    #[error(
+        "{operator} has a node running at {url}; stop it, share its database, or use another operator"
+    )]
     RunningElsewhere { operator: Address, url: String },
     #[error("no node has kept a ledger for this chain in {0}")]
-    NoLedger(PathBuf),
+    NoLedger(String),
+    #[error("the ledger is another operator's or another chain's; give this node its own database")]
+    ForeignLedger,
+    #[error(
+        "{0} has bills that are not claimed; start the node once without the database, and stop it"
+    )]
+    Unclaimed(PathBuf),
+    #[error("a replica with another node key is running; stop them all before you change the key")]
+    OtherNodeKey,
+    #[error("{0} replicas are running, which is the limit")]
+    TooManyReplicas(u64),
     #[error("cannot use {path}: {source}")]
     File { path: PathBuf, source: io::Error },
     #[error("the RPC's newest block is {age} seconds old; check the provider and this clock")]
     OldHead { age: u64 },
     #[error("the node cannot see the chain now")]
     ChainUnseen,
+    #[error("the node cannot use its ledger now")]
+    LedgerUnseen,
+    #[error("the node lost its ledger during the call; ask again for the outcome")]
+    Overtaken,
     #[error("the claims were not mined in time; their vouchers are kept for the next start")]
     ClaimsUnfinished,
     #[error("the node has stopped")]
@@ -44,7 +59,7 @@ pub enum Error {
     #[error(transparent)]
     Bind(#[from] BindError),
     #[error(transparent)]
-    Store(#[from] StoreError),
+    Store(#[from] aioum_sql::Error),
     #[error(transparent)]
     Chain(#[from] aioum_chain::Error),
 }
@@ -53,7 +68,10 @@ pub enum Error {
 impl From<Error> for Refused {
     fn from(error: Error) -> Self {
         match error {
-            Error::ChainUnseen | Error::Stopped => Self::new(Reason::Busy, error.to_string()),
+            Error::ChainUnseen | Error::LedgerUnseen | Error::Overtaken | Error::Stopped => {
+                Self::new(Reason::Busy, error.to_string())
+            }
+            Error::Store(aioum_sql::Error::Unreachable(_)) => Error::LedgerUnseen.into(),
             _ => Self::new(Reason::Internal, "the node's store has failed"),
         }
     }

@@ -33,15 +33,16 @@ mod upstream;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use aioum_core::node::Policy;
+pub use aioum_sql::{Location, Server as Postgres};
 
 pub use crate::{
-    builder::{NodeBuilder, earnings},
+    builder::NodeBuilder,
     catalog::{Service, Tool, ToolError, ToolResult},
     error::Error,
     limits::Limits,
     node::Node,
     register::Registered,
-    store::Earnings,
+    store::{Earnings, earnings, earnings_in},
     upstream::{HttpApi, McpCommand, McpServer, Model, Upstream, UpstreamError},
 };
 

@@ -18,7 +18,8 @@ pub struct Limits {
     pub response_ttl: Duration,
     /// The longest response that is kept. The default is 8 MiB.
     pub max_stored_response_bytes: usize,
-    /// The most that all kept responses may take; the oldest go first. The default is 256 MiB.
+    /// The most that one replica's kept responses may take; the oldest go first. The default is
+    /// 256 MiB.
     pub max_stored_bytes: u64,
     /// The most disk that longer responses may take while they wait for an x402 settlement and
     /// are sent. The default is 1 GiB.
@@ -28,6 +29,9 @@ pub struct Limits {
     /// How long a shutdown waits for running calls, and then for its claims. The default is
     /// 60 seconds.
     pub drain_timeout: Duration,
+    /// How long a replica may be silent before the others go on without it. The default is
+    /// 10 seconds.
+    pub replica_timeout: Duration,
 }
 
 impl Default for Limits {
@@ -43,6 +47,7 @@ impl Default for Limits {
             max_spooled_bytes: 1 << 30,
             max_chain_lag: Duration::from_secs(60),
             drain_timeout: Duration::from_secs(60),
+            replica_timeout: Duration::from_secs(10),
         }
     }
 }

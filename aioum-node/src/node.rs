@@ -24,6 +24,7 @@ pub struct Node {
     /// Has the collector claim what is owed and end.
     pub(crate) leaving: CancellationToken,
     pub(crate) _halt: DropGuard,
+    pub(crate) _beat: AbortOnDropHandle<()>,
 }
 
 impl Node {
@@ -47,7 +48,8 @@ impl Node {
         &self.app.registered.service_ids
     }
 
-    /// Returns if the store fails. The node then answers 500 until it is started again.
+    /// Returns if its ledger's file fails. The node then answers 500 until it is started again.
+    /// A replica answers 503 while its database is away, and then goes on.
     pub async fn failed(&self) -> Error {
         self.app.till.book.journal.failed().await
     }
@@ -66,7 +68,8 @@ impl Node {
     }
 
     async fn stop(self, grace: Option<Duration>) -> Result<(), Error> {
-        let Self { app, server, monitor, follower, mut collector, leaving, _halt: halt } = self;
+        let Self { app, server, monitor, follower, mut collector, leaving, _halt: halt, _beat } =
+            self;
         let (running, journal) = (&app.till.running, &app.till.book.journal);
         let wait = grace.unwrap_or_default();
         running.close();

@@ -6,18 +6,20 @@
 use std::time::Duration;
 
 use aioum_chain::{
-    Call, Chain, Receipt, Sender, Service as Listing,
+    Call, Chain, Receipt, Sender, Service as Listing, Url,
     contracts::{EndpointRegistry, IdentityRegistry, ServiceRegistry, StakingManager},
-    fetch::{Fetcher, Limits},
-    random,
+    fetch::Fetcher,
+    verify_node,
 };
-use aioum_core::{Address, B256, Hello, ServiceId, U256, Units, format_units};
-use futures_util::future::try_join_all;
+use aioum_core::{Address, ServiceId, U256, Units, format_units};
+use futures_util::future::{select_ok, try_join_all};
 
 use crate::{Error, Service};
 
 pub(crate) const AGENT_FILE: &str = "/.well-known/agent-registration.json";
-const HELLO_LIMITS: Limits = Limits { bytes: 4096, time: Duration::from_secs(5) };
+const PROBE_TIME: Duration = Duration::from_secs(5);
+/// A load balancer may pass some of them to this node's own port, which does not answer yet.
+const PROBES: usize = 8;
 
 /// A node as the chain shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,20 +51,22 @@ pub(crate) fn descriptor_uri(url: &str, index: usize) -> String {
 }
 
 impl Registrar<'_> {
-    /// Refuses to start beside a live node of the same operator. Neither ledger would know the
-    /// other's bills, so each could settle the other's sessions for nothing.
-    pub async fn check_alone(&self) -> Result<(), Error> {
-        let (chain, operator, nonce) = (self.chain, self.operator, B256::from(random()));
-        let Some(url) = chain.endpoint(operator).await?.filter(|url| *url != self.url) else {
-            return Ok(());
+    /// Refuses to start beside a live node of the same operator with another ledger. Neither would
+    /// know the other's bills, so each could settle the other's sessions for nothing.
+    ///
+    /// What answers at the node's own URL is a replica, if its ledger has `served_before`.
+    pub async fn check_alone(&self, served_before: bool) -> Result<(), Error> {
+        let (chain, operator) = (self.chain, self.operator);
+        let is_suspect = |url: &String| *url != self.url || !served_before;
+        let Some(url) = chain.endpoint(operator).await?.filter(is_suspect) else { return Ok(()) };
+        let (fetcher, node_key) =
+            (Fetcher::new(chain.network()), chain.node_signer(operator).await?);
+        let Ok(target) = Url::parse(&url) else { return Ok(()) };
+        let Ok(client) = fetcher.client_for(&target) else { return Ok(()) };
+        let ask = |_| {
+            Box::pin(verify_node(client, &target, chain.domain(), operator, node_key, PROBE_TIME))
         };
-        let asked = format!("{}/hello?nonce={nonce}", url.trim_end_matches('/'));
-        let answer = Fetcher::new(chain.network()).get(&asked, HELLO_LIMITS).await;
-        let Some(hello) = answer.ok().and_then(|body| serde_json::from_slice::<Hello>(&body).ok())
-        else {
-            return Ok(());
-        };
-        match hello.verify(chain.domain(), operator, chain.node_signer(operator).await?, nonce) {
+        match select_ok((0..PROBES).map(ask)).await {
             Ok(_) => Err(Error::RunningElsewhere { operator, url }),
             Err(_) => Ok(()),
         }

@@ -1,14 +1,17 @@
 //! A pool of connections that runs transactions off the async threads.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    mem,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use aioum_chain::unblock;
 use tokio::sync::Semaphore;
 
-use crate::{Location, Result, Transaction, postgres, sqlite};
+use crate::{Connection, Error, Location, Result, Transaction, connection::Access};
 
 /// The most connections that read at once, and on PostgreSQL the most that write.
-const POOL_SIZE: usize = 8;
+const POOL_SIZE: u32 = 8;
 
 /// What a kind of store holds, and how it is recognised.
 #[derive(Clone, Copy, Debug)]
@@ -43,23 +46,12 @@ pub struct Database {
     writers: Arc<Pool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Access {
-    Read,
-    Write,
-}
-
-#[derive(Debug)]
-pub(crate) enum Connection {
-    Sqlite(sqlite::Connection),
-    Postgres(postgres::Connection),
-}
-
 #[derive(Debug)]
 struct Pool {
     location: Location,
     format: Format,
     access: Access,
+    size: u32,
     turns: Arc<Semaphore>,
     idle: Mutex<Vec<Connection>>,
 }
@@ -69,15 +61,19 @@ impl Database {
     ///
     /// One of another format or version is refused and left as it was.
     pub async fn open(location: &Location, format: Format) -> Result<Self> {
-        let pool = |access, size| {
-            let (location, turns) = (location.clone(), Arc::new(Semaphore::new(size)));
-            Arc::new(Pool { location, format, access, turns, idle: Mutex::default() })
-        };
-        let writers = if matches!(location, Location::Sqlite(_)) { 1 } else { POOL_SIZE };
-        let database =
-            Self { readers: pool(Access::Read, POOL_SIZE), writers: pool(Access::Write, writers) };
+        let database = Self::reopen(location, format);
         database.write(|_| Ok(())).await?;
         Ok(database)
+    }
+
+    /// A pool for a store that a [`Connection`] has open. It connects when it is first used.
+    pub fn reopen(location: &Location, format: Format) -> Self {
+        let pool = |access, size| {
+            let (location, turns) = (location.clone(), Arc::new(Semaphore::new(size as usize)));
+            Arc::new(Pool { location, format, access, size, turns, idle: Mutex::default() })
+        };
+        let writers = if matches!(location, Location::Sqlite(_)) { 1 } else { POOL_SIZE };
+        Self { readers: pool(Access::Read, POOL_SIZE), writers: pool(Access::Write, writers) }
     }
 
     /// Runs queries against one state of the store. It waits for no writer.
@@ -98,6 +94,16 @@ impl Database {
     ) -> Result<T> {
         self.writers.clone().run(job).await
     }
+
+    /// Waits for the jobs under way, and closes the connections. Later jobs fail.
+    pub async fn close(&self) {
+        for pool in [&self.readers, &self.writers] {
+            let _all = pool.turns.acquire_many(pool.size).await;
+            pool.turns.close();
+            let idle = mem::take(&mut *pool.idle());
+            unblock(move || drop(idle)).await;
+        }
+    }
 }
 
 impl Pool {
@@ -105,12 +111,12 @@ impl Pool {
         self: Arc<Self>,
         job: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn = self.turns.clone().acquire_owned().await.expect("the pool is never closed");
+        let turn = self.turns.clone().acquire_owned().await.or(Err(Error::Closed))?;
         unblock(move || {
             let _turn = turn;
             let mut connection = self.begin()?;
             let outcome = job(&mut Transaction { connection: &mut connection });
-            let ended = connection.script(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" });
+            let ended = connection.end(outcome.is_ok());
             // Any other is dropped, which ends whatever it had open.
             if ended.is_ok() {
                 self.idle().push(connection);
@@ -121,40 +127,16 @@ impl Pool {
     }
 
     fn begin(&self) -> Result<Connection> {
-        let begin = match (&self.location, self.access) {
-            (Location::Sqlite(_), Access::Read) => "BEGIN",
-            (Location::Sqlite(_), Access::Write) => "BEGIN IMMEDIATE",
-            (Location::Postgres(_), Access::Read) => {
-                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-            }
-            (Location::Postgres(_), Access::Write) => "BEGIN ISOLATION LEVEL READ COMMITTED",
-        };
         // A server that has restarted is noticed here, before the job has done anything.
         let idle = self.idle().pop();
-        if let Some(connection) = idle.filter(|connection| connection.script(begin).is_ok()) {
+        if let Some(connection) = idle.filter(|connection| connection.begin().is_ok()) {
             return Ok(connection);
         }
-        let connection = match &self.location {
-            Location::Sqlite(path) => {
-                Connection::Sqlite(sqlite::Connection::open(path, &self.format, self.access)?)
-            }
-            Location::Postgres(server) => {
-                Connection::Postgres(postgres::Connection::open(server, &self.format)?)
-            }
-        };
-        connection.script(begin).map(|()| connection)
+        let connection = Connection::open_for(self.access, &self.location, &self.format)?;
+        connection.begin().map(|()| connection)
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Connection {
-    fn script(&self, sql: &str) -> Result<()> {
-        match self {
-            Self::Sqlite(connection) => connection.script(sql),
-            Self::Postgres(connection) => connection.script(sql),
-        }
     }
 }

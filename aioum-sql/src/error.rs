@@ -3,7 +3,7 @@
 use aioum_chain::store::StoreError;
 
 /// A result with this crate's error.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a database cannot be used. No message holds its URL, which may have a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,4 +26,6 @@ pub enum Error {
     Damaged(String),
     #[error("{0} is too large for a database's integer")]
     TooLarge(u64),
+    #[error("the store has been closed")]
+    Closed,
 }

@@ -22,6 +22,7 @@
 //! # }
 //! ```
 
+mod connection;
 mod database;
 mod error;
 mod location;
@@ -31,6 +32,7 @@ mod transaction;
 mod value;
 
 pub use crate::{
+    connection::Connection,
     database::{Database, Dialect, Format},
     error::{Error, Result},
     location::Location,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use aioum_chain::store::{self, StoreError};
 use rusqlite::{CachedStatement, OpenFlags, types::ValueRef};
 
-use crate::{Error, Format, Result, Row, Value, database::Access};
+use crate::{Error, Format, Result, Row, Value, connection::Access};
 
 const CACHED_STATEMENTS: usize = 256;
 /// Up to 32 MB of pages for each connection, in place of 2.
@@ -31,12 +31,8 @@ impl Connection {
             }
         };
         inner.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-        let connection = Self { inner, path: path.to_owned() };
-        connection.script(CACHE_SIZE).map(|()| connection)
-    }
-
-    pub fn script(&self, sql: &str) -> Result<()> {
-        self.inner.execute_batch(sql).map_err(|error| self.failed(error))
+        inner.execute_batch(CACHE_SIZE).map_err(|error| StoreError::new(path, error))?;
+        Ok(Self { inner, path: path.to_owned() })
     }
 
     pub fn execute(&self, sql: &str, params: &[Value<'_>]) -> Result<u64> {

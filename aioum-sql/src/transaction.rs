@@ -1,6 +1,8 @@
 //! Statements, alone and in batches.
 
-use crate::{Dialect, Error, Result, Row, Value, database::Connection};
+use std::fmt::Write;
+
+use crate::{Connection, Dialect, Error, Result, Row, Value, connection::Driver};
 
 /// The most rows in one statement of a batch.
 const LARGEST_CHUNK: usize = 256;
@@ -16,18 +18,15 @@ pub struct Transaction<'a> {
 impl Transaction<'_> {
     /// For the rare statement that cannot be written once.
     pub fn dialect(&self) -> Dialect {
-        match self.connection {
-            Connection::Sqlite(_) => Dialect::Sqlite,
-            Connection::Postgres(_) => Dialect::Postgres,
-        }
+        self.connection.dialect()
     }
 
     /// Runs a statement, and gives the number of rows that it changed.
     pub fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
         check(params)?;
-        match self.connection {
-            Connection::Sqlite(connection) => connection.execute(sql, params),
-            Connection::Postgres(connection) => connection.execute(sql, params),
+        match &mut self.connection.driver {
+            Driver::Sqlite(connection) => connection.execute(sql, params),
+            Driver::Postgres(connection) => connection.execute(sql, params),
         }
     }
 
@@ -39,10 +38,20 @@ impl Transaction<'_> {
         mut read: impl FnMut(Row<'_>) -> Result<T>,
     ) -> Result<Vec<T>> {
         check(params)?;
-        match self.connection {
-            Connection::Sqlite(connection) => connection.query(sql, params, &mut read),
-            Connection::Postgres(connection) => connection.query(sql, params, &mut read),
+        match &mut self.connection.driver {
+            Driver::Sqlite(connection) => connection.query(sql, params, &mut read),
+            Driver::Postgres(connection) => connection.query(sql, params, &mut read),
         }
+    }
+
+    /// The same for a statement that gives one row at most.
+    pub fn query_one<T>(
+        &mut self,
+        sql: &str,
+        params: &[Value<'_>],
+        read: impl FnMut(Row<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.query(sql, params, read)?.pop())
     }
 
     /// [`execute`](Self::execute) for many rows in few statements.
@@ -90,11 +99,18 @@ fn chunks<'a, const N: usize>(
 ) -> impl Iterator<Item = (String, Vec<Value<'a>>)> {
     std::iter::from_fn(move || {
         let chunk = rows.split_off(..1 << rows.len().min(LARGEST_CHUNK).checked_ilog2()?)?;
-        let tuple = |row: usize| {
-            let numbers = (1..=N).map(|column| format!("${}", params.len() + row * N + column));
-            format!("({})", numbers.collect::<Vec<_>>().join(","))
-        };
-        let tuples = (0..chunk.len()).map(tuple).collect::<Vec<_>>().join(",");
+        let mut tuples = String::new();
+        for place in 0..chunk.len() * N {
+            let before = if place % N > 0 {
+                ","
+            } else if place > 0 {
+                "),("
+            } else {
+                "("
+            };
+            _ = write!(tuples, "{before}${}", params.len() + place + 1);
+        }
+        tuples.push(')');
         Some((sql.replace("$rows", &tuples), [params, chunk.as_flattened()].concat()))
     })
 }

@@ -53,6 +53,12 @@ impl<'a> From<&'a [u8]> for Value<'a> {
     }
 }
 
+impl<'a, const N: usize> From<&'a [u8; N]> for Value<'a> {
+    fn from(bytes: &'a [u8; N]) -> Self {
+        Self::Bytes(bytes)
+    }
+}
+
 impl<T: Into<Self>> From<Option<T>> for Value<'_> {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Null, Into::into)
@@ -114,6 +120,12 @@ impl Column<'_> for String {
 impl<'a> Column<'a> for &'a [u8] {
     fn from_value(value: Value<'a>) -> Option<Self> {
         if let Value::Bytes(bytes) = value { Some(bytes) } else { None }
+    }
+}
+
+impl<const N: usize> Column<'_> for [u8; N] {
+    fn from_value(value: Value<'_>) -> Option<Self> {
+        <&[u8]>::from_value(value)?.try_into().ok()
     }
 }
 

@@ -213,10 +213,17 @@ impl Ledger {
     /// After a restart, ends the calls that were running. They are neither rerun nor billed.
     pub fn recover(&mut self, now: Timestamp, journal: &mut impl Journal) {
         let running = self.calls.iter().filter(|(_, entry)| entry.end.is_none());
-        let running: Vec<_> =
-            running.map(|(&id, entry)| Call { id, request_hash: entry.request_hash }).collect();
-        for call in running {
-            self.finish(call, Outcome::Interrupted, response_hash(&[]), Bytes::new(), now, journal);
+        for id in running.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.interrupt(id, now, journal);
+        }
+    }
+
+    /// Ends one call in that way, if it is running. It is for hosts that share a ledger, when the
+    /// one that let the call in has stopped.
+    pub fn interrupt(&mut self, id: CallId, now: Timestamp, journal: &mut impl Journal) {
+        if let Some(&Entry { request_hash, .. }) = self.calls.get(&id) {
+            let (call, nothing) = (Call { id, request_hash }, response_hash(&[]));
+            self.finish(call, Outcome::Interrupted, nothing, Bytes::new(), now, journal);
         }
     }
 

@@ -23,14 +23,11 @@ use aioum_core::{
 };
 use aioum_serve::Turns;
 
+pub(crate) use self::spool::{Spool, Spools};
 use self::{
     facilitator::Facilitator,
-    funds::Funds,
-    sales::{Sale, State},
-};
-pub(crate) use self::{
-    sales::Sales,
-    spool::{Spool, Spools},
+    funds::{Funds, Held},
+    sales::{Sale, Sales, State},
 };
 use crate::{Error, sessions::Till};
 
@@ -109,15 +106,15 @@ impl Cashier {
         chain: &Chain,
         till: Arc<Till>,
         facilitator: Url,
-        ledger: &Path,
+        state_dir: &Path,
     ) -> Result<Option<Arc<Self>>, Error> {
         let Some(token) = chain.eip3009_domain(chain.deployments().usdc).await? else {
             return Ok(None);
         };
-        let (sales, facilitator) =
-            (Sales::open(ledger, till.limits).await?, Facilitator::new(facilitator));
+        let sales = Sales { store: till.book.journal.store.clone(), limits: till.limits };
+        let facilitator = Facilitator::new(facilitator);
         let (chain, funds, turns) = (chain.clone(), Funds::default(), Turns::default());
-        let spools = Spools::new(ledger.with_file_name("."), till.limits.max_spooled_bytes);
+        let spools = Spools::new(state_dir.to_owned(), till.limits.max_spooled_bytes);
         Ok(Some(Arc::new(Self { chain, till, facilitator, token, sales, funds, spools, turns })))
     }
 
@@ -148,14 +145,22 @@ impl Cashier {
         let purchase = self.choose(&order.payment, &order.offers)?;
         let transfer = &purchase.signed.authorization;
         let _turn = self.turns.take((transfer.from, transfer.nonce)).await;
-        let (sale, output) = match self.sales.find(transfer).await? {
-            Some((sale, _)) if !sale.is_for(&purchase.signed, order.request_hash) => {
-                return Err(Invalid::NonceUsed.into());
+        let (sale, output) = loop {
+            match self.sales.find(transfer).await? {
+                Some((sale, _)) if !sale.is_for(&purchase.signed, order.request_hash) => {
+                    return Err(Invalid::NonceUsed.into());
+                }
+                Some((sale, stored)) => break (sale, stored.map(Output::Stored)),
+                None => {}
             }
-            Some((sale, stored)) => (sale, stored.map(Output::Stored)),
-            None => {
-                let (sale, output) = self.serve(&purchase, order.request_hash, run).await?;
-                (sale, Some(Output::Fresh(output)))
+            match self.check(&purchase, order.request_hash).await {
+                Ok((sale, _held)) if self.sales.begin(transfer, &sale).await? => {
+                    let (sale, output) = self.serve(&purchase, sale, run).await?;
+                    break (sale, Some(Output::Fresh(output)));
+                }
+                Err(unsold) if self.sales.find(transfer).await?.is_none() => return Err(unsold),
+                // Another replica has taken the same payment meanwhile.
+                _ => {}
             }
         };
         let settlement = match sale.state {
@@ -200,30 +205,36 @@ impl Cashier {
         Err(misfit.unwrap_or(Invalid::Scheme))
     }
 
-    async fn serve<T, F: Future<Output = Work<T>>>(
+    /// The sale for a payment that is good, with its part of the payer's balance.
+    async fn check(
         &self,
         purchase: &Purchase,
         request_hash: B256,
-        run: impl FnOnce(ServiceId) -> F,
-    ) -> Result<(Sale, T), Unsold> {
+    ) -> Result<(Sale, Held<'_>), Unsold> {
         let (transfer, price) = (&purchase.signed.authorization, purchase.offer.price);
         self.check_life(purchase)?;
         // What can be checked here comes first, so that rubbish does not use up the facilitator.
         let balance = self.chain.balance(purchase.offer.asset, transfer.from);
         let (balance, head) = tokio::try_join!(balance, self.chain.head())?;
-        let _held = self.funds.hold(transfer.from, price, balance)?;
+        let held = self.funds.hold(transfer.from, price, balance)?;
         self.check_signature(purchase).await?;
         self.facilitator.verify(&purchase.for_facilitator).await?;
+        let since_block = head.number.saturating_sub(REORG_BLOCKS);
+        Ok((Sale::new(&purchase.signed, request_hash, since_block), held))
+    }
 
-        let mut sale =
-            Sale::new(&purchase.signed, request_hash, head.number.saturating_sub(REORG_BLOCKS));
-        self.sales.save(transfer, &sale, None).await?;
+    async fn serve<T, F: Future<Output = Work<T>>>(
+        &self,
+        purchase: &Purchase,
+        mut sale: Sale,
+        run: impl FnOnce(ServiceId) -> F,
+    ) -> Result<(Sale, T), Unsold> {
         let started = Instant::now();
         let Work { succeeded, stored, output } = run(purchase.service_id).await;
         let outcome = if succeeded { Outcome::Ok } else { Outcome::Failed };
         self.till.metrics.call_ended(purchase.service_id, outcome, started.elapsed());
         sale.state = if succeeded { State::Served } else { State::Failed };
-        self.sales.save(transfer, &sale, stored).await?;
+        self.sales.end(&purchase.signed.authorization, succeeded, stored).await?;
         Ok((sale, output))
     }
 
@@ -279,10 +290,10 @@ impl From<Invalid> for Unsold {
     }
 }
 
-impl From<aioum_chain::store::StoreError> for Unsold {
-    fn from(error: aioum_chain::store::StoreError) -> Self {
+impl From<Error> for Unsold {
+    fn from(error: Error) -> Self {
         tracing::error!(%error, "an x402 sale cannot be recorded");
-        Refused::from(Error::from(error)).into()
+        Refused::from(error).into()
     }
 }
 

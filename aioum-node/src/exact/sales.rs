@@ -1,47 +1,19 @@
 //! Each transfer that a call has run for, so that none runs a second.
 
-use std::path::Path;
+use std::sync::Arc;
 
-use aioum_chain::{
-    now,
-    rusqlite::{self, Connection, OptionalExtension, Row, Transaction, params},
-    store::{self, Format, Store, StoreError},
-};
+use aioum_chain::now;
 use aioum_core::{
-    Address, B256, Bytes, ServiceId, Units,
+    Address, B256, Bytes, ServiceId,
     exact::{SignedTransfer, Transfer},
-    request_hash,
+    request_hash, response_hash,
 };
+use aioum_sql::{Result, Row, params};
+use tokio::time::sleep;
 
-use crate::{Earnings, Limits};
-
-const EXTENSION: &str = "x402";
-const FORMAT: Format = Format {
-    name: "store of x402 sales",
-    id: *b"AIOX",
-    version: 1,
-    schema: "
-        CREATE TABLE sales (
-            id BLOB PRIMARY KEY,            -- the payer, then the nonce
-            fingerprint BLOB NOT NULL,      -- of the signed transfer and the request
-            since_block INTEGER NOT NULL,
-            state TEXT NOT NULL,
-            transaction_hash TEXT,
-            forget_at INTEGER NOT NULL
-        ) STRICT, WITHOUT ROWID;
-        CREATE INDEX sales_by_age ON sales (forget_at);
-        CREATE TABLE responses (
-            position INTEGER PRIMARY KEY,   -- where it would start, were they all in one file
-            id BLOB NOT NULL UNIQUE,
-            expires_at INTEGER NOT NULL,
-            body BLOB NOT NULL
-        ) STRICT;
-        CREATE INDEX responses_by_age ON responses (expires_at);
-        CREATE TABLE totals (
-            service_id INTEGER PRIMARY KEY,
-            calls INTEGER NOT NULL,
-            units INTEGER NOT NULL
-        ) STRICT",
+use crate::{
+    Error, Limits,
+    store::{Commit, NEVER, Store, replicas, responses},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,9 +35,9 @@ pub(super) struct Sale {
 }
 
 #[derive(Debug)]
-pub(crate) struct Sales {
-    store: Store,
-    limits: Limits,
+pub(super) struct Sales {
+    pub store: Arc<Store>,
+    pub limits: Limits,
 }
 
 impl Sale {
@@ -79,143 +51,106 @@ impl Sale {
 }
 
 impl Sales {
-    /// Opens the store that stands beside the sessions' `ledger`.
-    pub(super) async fn open(ledger: &Path, limits: Limits) -> Result<Self, StoreError> {
-        Ok(Self { store: Store::open(&ledger.with_extension(EXTENSION), FORMAT).await?, limits })
+    /// The sale under this payer and nonce, with its response if that is still stored. It waits
+    /// while another replica runs the call.
+    pub async fn find(&self, transfer: &Transfer) -> Result<Option<(Sale, Option<Bytes>)>, Error> {
+        const QUERY: &str =
+            "SELECT fingerprint, since_block, state, transaction_hash, run, response,
+            response_hash FROM sales WHERE id = $1";
+        loop {
+            let (id, limits, own_run) = (id_of(transfer), self.limits, self.store.run());
+            let found = self.store.read(move |db| {
+                let Some((sale, run, kept)) = db.query_one(QUERY, params![&id[..]], read)? else {
+                    return Ok((None, false));
+                };
+                let elsewhere =
+                    sale.state == State::Running && run != own_run && replicas::is_alive(db, run)?;
+                let response = kept.map_or(Ok(None), |kept| responses::find(db, kept, &limits))?;
+                Ok((Some((sale, response)), elsewhere))
+            });
+            match found.await? {
+                (_, true) => sleep(replicas::POLL).await,
+                (found, false) => return Ok(found),
+            }
+        }
     }
 
-    /// Adds what was paid this way to the `earnings` of that ledger. It blocks.
-    pub fn add_earnings(
-        ledger: &Path,
-        usdc: Address,
-        earnings: &mut Vec<Earnings>,
-    ) -> Result<(), StoreError> {
-        let path = ledger.with_extension(EXTENSION);
-        if !path.exists() {
-            return Ok(());
-        }
-        let read = |db: Connection| -> rusqlite::Result<Vec<(ServiceId, u64, u64)>> {
-            let mut totals = db.prepare("SELECT service_id, calls, units FROM totals")?;
-            totals.query_map([], |row| row.try_into())?.collect()
+    /// Makes a new sale durable, and says false if another replica has made it first.
+    pub async fn begin(&self, transfer: &Transfer, sale: &Sale) -> Result<bool, Error> {
+        let (id, forget_at) = (id_of(transfer), self.forget_at(transfer));
+        let Sale { fingerprint, since_block, .. } = *sale;
+        let insert = "INSERT INTO sales (id, fingerprint, since_block, forget_at, run, state)
+            VALUES ($1, $2, $3, $4, $5, 'running') ON CONFLICT DO NOTHING";
+        let job = move |commit: &mut Commit<'_, '_>| {
+            let row = params![&id[..], &fingerprint.0, since_block, forget_at, commit.run];
+            commit.db.execute(insert, row)
         };
-        let totals =
-            read(store::open(&path, &FORMAT)?).map_err(|error| StoreError::new(&path, error))?;
-        for (service_id, calls, units) in totals {
-            let known = earnings.iter().position(|e| (e.service_id, e.asset) == (service_id, usdc));
-            let total = match known {
-                Some(index) => &mut earnings[index],
-                None => {
-                    earnings.push_mut(Earnings { service_id, asset: usdc, ..Earnings::default() })
-                }
-            };
-            total.calls += calls;
-            total.collected += Units::from(units);
-            total.net += Units::from(units);
-        }
-        Ok(())
+        Ok(self.store.change(job).await? == 1)
     }
 
-    /// The sale under this payer and nonce, with its response if that is still stored.
-    pub(super) async fn find(
+    /// Makes a call's outcome durable, with its response unless that is too long.
+    pub async fn end(
         &self,
         transfer: &Transfer,
-    ) -> Result<Option<(Sale, Option<Bytes>)>, StoreError> {
-        let query = "SELECT fingerprint, since_block, state, transaction_hash, body FROM sales
-            LEFT JOIN responses ON responses.id = sales.id AND expires_at > ? WHERE sales.id = ?";
-        let id = id_of(transfer);
-        self.store
-            .read(move |db| {
-                db.prepare_cached(query)?.query_row(params![now(), id], sale).optional()
-            })
-            .await
-    }
-
-    /// Makes a sale's state durable, with its response unless that is too long.
-    pub(super) async fn save(
-        &self,
-        transfer: &Transfer,
-        sale: &Sale,
+        succeeded: bool,
         response: Option<Bytes>,
-    ) -> Result<(), StoreError> {
-        let (id, sale, limits, time) = (id_of(transfer), sale.clone(), self.limits, now());
-        let expires_at =
-            time.saturating_add(limits.response_ttl.as_secs()).min(i64::MAX.cast_unsigned());
-        let forget_at = expires_at.max(transfer.valid_before.saturating_to());
-        let response = response.filter(|body| body.len() <= limits.max_stored_response_bytes);
-        let job = move |db: &Transaction<'_>| {
-            db.execute("DELETE FROM responses WHERE expires_at <= ?", [time])?;
-            db.execute("DELETE FROM sales WHERE forget_at < ?", [time])?;
-            db.execute(
-                "INSERT INTO sales VALUES (?1, ?2, ?3, ?4, NULL, ?5)
-                 ON CONFLICT DO UPDATE SET state = ?4, forget_at = ?5",
-                params![id, sale.fingerprint.0, sale.since_block, sale.state.name(), forget_at],
-            )?;
-            response
-                .map_or(Ok(()), |body| keep(db, &id, &body, expires_at, limits.max_stored_bytes))
+    ) -> Result<(), Error> {
+        let (id, forget_at) = (id_of(transfer), self.forget_at(transfer));
+        let response = response.filter(|body| body.len() <= self.limits.max_stored_response_bytes);
+        let hash = response.as_ref().map(|body| response_hash(body).0);
+        // Once a replica is taken for dead, its buyer may be told that the payment is not taken.
+        let update =
+            "UPDATE sales SET state = $2, forget_at = $3, response = $4, response_hash = $5
+            WHERE id = $1 AND run = $6";
+        let job = move |commit: &mut Commit<'_, '_>| {
+            let placed = response.as_ref().map(|body| commit.responses.place(body));
+            let key = placed.as_ref().map(|placed| placed.key);
+            commit.responses.keep(commit.db, placed.as_slice())?;
+            let state = if succeeded { "served" } else { "failed" };
+            let row = params![&id[..], state, forget_at, key, hash.as_ref(), commit.run];
+            commit.db.execute(update, row)
         };
-        self.store.write(job).await
+        (self.store.change(job).await? == 1).then_some(()).ok_or(Error::Overtaken)
     }
 
-    pub(super) async fn mark_paid(
+    pub async fn mark_paid(
         &self,
         transfer: &Transfer,
-        service_id: ServiceId,
+        (service, asset): (ServiceId, Address),
         transaction: &str,
-    ) -> Result<(), StoreError> {
+    ) -> Result<(), Error> {
         let (id, transaction, price) = (id_of(transfer), transaction.to_owned(), transfer.value);
-        let job = move |db: &Transaction<'_>| {
-            db.execute(
-                "UPDATE sales SET state = 'paid', transaction_hash = ? WHERE id = ?",
-                params![transaction, id],
-            )?;
-            db.execute(
-                "INSERT INTO totals VALUES (?1, 1, ?2)
-                 ON CONFLICT DO UPDATE SET calls = calls + 1, units = units + ?2",
-                params![service_id, u64::try_from(price).unwrap_or(u64::MAX)],
-            )
+        let update = "UPDATE sales SET state = 'paid', transaction_hash = $2
+            WHERE id = $1 AND state <> 'paid'";
+        let job = move |commit: &mut Commit<'_, '_>| match commit
+            .db
+            .execute(update, params![&id[..], &transaction])?
+        {
+            0 => Ok(()),
+            _ => commit.add_sale(service, asset, price),
         };
-        self.store.write(job).await.map(drop)
+        self.store.change(job).await
+    }
+
+    fn forget_at(&self, transfer: &Transfer) -> u64 {
+        let expires_at = now().saturating_add(self.limits.response_ttl.as_secs());
+        expires_at.max(transfer.valid_before.saturating_to()).min(NEVER)
     }
 }
 
-impl State {
-    fn name(&self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Failed => "failed",
-            Self::Served => "served",
-            Self::Paid(_) => "paid",
-        }
-    }
-}
+/// A sale, the run that made it, and the key and hash of its response.
+type Found = (Sale, u64, Option<(u64, B256)>);
 
-/// Stores a response, and drops the oldest ones until all fit in `room` bytes.
-fn keep(
-    db: &Transaction<'_>,
-    id: &[u8],
-    body: &[u8],
-    expires_at: u64,
-    room: u64,
-) -> rusqlite::Result<()> {
-    let last = "SELECT position + length(body) + 1 FROM responses ORDER BY position DESC LIMIT 1";
-    let position: u64 = db.query_row(last, [], |row| row.get(0)).optional()?.unwrap_or(0);
-    db.execute(
-        "INSERT INTO responses VALUES (?, ?, ?, ?)",
-        params![position, id, expires_at, body],
-    )?;
-    let oldest = (position + body.len() as u64).saturating_sub(room);
-    db.execute("DELETE FROM responses WHERE position < ?", [oldest]).map(drop)
-}
-
-fn sale(row: &Row<'_>) -> rusqlite::Result<(Sale, Option<Bytes>)> {
-    let state = match row.get_ref(2)?.as_str()? {
+fn read(row: Row<'_>) -> Result<Found> {
+    let state = match row.get(2)? {
         "paid" => State::Paid(row.get(3)?),
         "served" => State::Served,
         "failed" => State::Failed,
         _ => State::Running,
     };
     let sale = Sale { fingerprint: B256::new(row.get(0)?), since_block: row.get(1)?, state };
-    Ok((sale, row.get::<_, Option<Vec<u8>>>(4)?.map(Bytes::from)))
+    let hash = row.get::<Option<[u8; 32]>>(6)?.map(B256::new);
+    Ok((sale, row.get(4)?, row.get::<Option<u64>>(5)?.zip(hash)))
 }
 
 fn id_of(transfer: &Transfer) -> Vec<u8> {

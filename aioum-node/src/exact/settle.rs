@@ -23,8 +23,8 @@ impl Cashier {
             false => self.find_on_chain(purchase, sale).await?,
         };
         let Some(transaction) = transaction else { return Ok(None) };
-        let recorded =
-            self.sales.mark_paid(&purchase.signed.authorization, purchase.service_id, &transaction);
+        let listing = (purchase.service_id, purchase.offer.asset);
+        let recorded = self.sales.mark_paid(&purchase.signed.authorization, listing, &transaction);
         // The buyer has paid, so they get the output whatever the store says.
         if let Err(error) = recorded.await {
             tracing::error!(%error, transaction, "an x402 payment is missing from the earnings");

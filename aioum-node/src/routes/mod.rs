@@ -13,7 +13,7 @@ mod reply;
 use std::sync::Arc;
 
 use aioum_chain::Chain;
-use aioum_core::Deployments;
+use aioum_core::{Deployments, Hello};
 use axum::{
     Router,
     extract::State,
@@ -64,6 +64,7 @@ impl App {
     /// Fails if the node could not stand by what it tells a buyer.
     fn check_health(&self) -> Result<(), Error> {
         self.till.book.journal.check()?;
+        self.till.book.journal.store.check()?;
         if self.till.book.view.is_fresh() { Ok(()) } else { Err(Error::ChainUnseen) }
     }
 }
@@ -73,7 +74,7 @@ pub(crate) fn public(app: Arc<App>) -> Router {
         .route("/mcp", post(mcp::serve))
         .route("/cancel", post(control::cancel))
         .route("/settle", post(control::settle))
-        .route("/hello", get(info::hello))
+        .route(Hello::PATH, get(info::hello))
         .route("/health", get(info::health))
         .route("/services", get(info::services))
         .route("/descriptors/{number}", get(info::descriptor))

@@ -16,8 +16,9 @@ use crate::{
 
 #[derive(Debug)]
 pub(crate) struct Account {
+    /// Change it only through [`Book::change`](super::Book::change).
     pub(super) state: Mutex<State>,
-    /// Told when a call ends or the chain shows a change.
+    /// Told when this process ends a call or sees a change on chain.
     pub(super) changed: Notify,
 }
 
@@ -32,6 +33,8 @@ pub(super) struct State {
     /// As the store has it.
     pub schedule: Schedule,
     pub last_used: Timestamp,
+    /// The run in which it was read. What an earlier run wrote to it may never have been stored.
+    pub run: u64,
 }
 
 /// How far the session's records have got.
@@ -39,8 +42,10 @@ pub(super) struct State {
 pub(super) struct Log {
     pub length: u64,
     pub written: Position,
-    /// The store's key of each call's response.
-    pub responses: BTreeMap<CallId, u64>,
+    /// The number of the record that ended each call with a response.
+    pub endings: BTreeMap<CallId, u64>,
+    /// The calls that are running by the store's word alone, with the run that let each in.
+    pub elsewhere: BTreeMap<CallId, u64>,
 }
 
 /// What a ledger writes with.
@@ -49,47 +54,30 @@ pub(super) struct Pen<'a> {
     pub log: &'a mut Log,
 }
 
+impl Log {
+    /// Counts a record, and gives its number.
+    fn note(&mut self, record: &Record) -> u64 {
+        if let Record::Finished { receipt, .. } = record {
+            self.elsewhere.remove(&receipt.call.id);
+            if receipt.outcome.has_response() {
+                self.endings.insert(receipt.call.id, self.length);
+            }
+        }
+        self.length += 1;
+        self.length - 1
+    }
+}
+
 impl node::Journal for Pen<'_> {
     fn append(&mut self, session: SessionId, record: Record) -> Position {
-        let answered = match &record {
-            Record::Finished { receipt, response } if !response.is_empty() => Some(receipt.call.id),
-            _ => None,
-        };
-        let index = self.log.length;
-        let position =
-            self.journal.append(|at| Write::Record { session, index, key: at.0, record });
-        self.log.responses.extend(answered.map(|call| (call, position.0)));
-        (self.log.length, self.log.written) = (index + 1, position);
-        position
+        let number = self.log.note(&record);
+        self.log.written = self.journal.append(Write::Record(session, number, record));
+        self.log.written
     }
 }
 
 impl Account {
-    pub(super) fn restore(domain: Domain, stored: Stored, now: Timestamp) -> Self {
-        let Stored { sighting, schedule, records } = stored;
-        let Sighting { session, first_seen, block, closed_by, forget_at } = sighting;
-        // A session whose open was reorged away keeps its ledger, in case the open comes back.
-        let opened = Session { status: SessionStatus::Open, ..session };
-        let mut ledger = Ledger::new(domain, session.operator, opened, first_seen)
-            .expect("an open session is accepted for its own operator");
-        ledger.observe(session);
-        let mut log = Log { length: records.len() as u64, ..Log::default() };
-        for (record, key) in records {
-            ledger.apply(&record);
-            if let (Record::Finished { receipt, .. }, Some(key)) = (record, key) {
-                log.responses.insert(receipt.call.id, key);
-            }
-        }
-        let state = State {
-            ledger,
-            log,
-            first_seen,
-            block,
-            closed_by,
-            forget_at,
-            schedule,
-            last_used: now,
-        };
+    pub(super) fn new(state: State) -> Self {
         Self { state: state.into(), changed: Notify::new() }
     }
 
@@ -100,6 +88,45 @@ impl Account {
 }
 
 impl State {
+    pub fn restore(domain: Domain, stored: Stored, run: u64) -> Self {
+        let Sighting { session, first_seen, .. } = stored.sighting;
+        // A session whose open was reorged away keeps its ledger, in case the open comes back.
+        let opened = Session { status: SessionStatus::Open, ..session };
+        let mut state = Self {
+            ledger: Ledger::new(domain, session.operator, opened, first_seen)
+                .expect("an open session is accepted for its own operator"),
+            log: Log::default(),
+            first_seen,
+            block: 0,
+            closed_by: None,
+            forget_at: None,
+            schedule: stored.schedule,
+            last_used: first_seen,
+            run,
+        };
+        state.catch_up(stored);
+        state
+    }
+
+    /// Takes in what the store holds, whose records go on from the last one here.
+    pub fn catch_up(&mut self, Stored { sighting, schedule, records }: Stored) {
+        self.ledger.observe(sighting.session);
+        (self.block, self.closed_by) = (sighting.block, sighting.closed_by);
+        (self.forget_at, self.schedule) = (sighting.forget_at, schedule);
+        for (record, run) in records {
+            self.ledger.apply(&record);
+            self.log.note(&record);
+            if let Record::Admitted { call, .. } = record {
+                self.log.elsewhere.insert(call.id, run);
+            }
+        }
+    }
+
+    pub fn sighting(&self) -> Sighting {
+        let Self { first_seen, block, closed_by, forget_at, .. } = *self;
+        Sighting { session: *self.ledger.session(), first_seen, block, closed_by, forget_at }
+    }
+
     /// When nothing more can come of the session, if that is known.
     pub fn ends_at(&self) -> Option<Timestamp> {
         let session = self.ledger.session();

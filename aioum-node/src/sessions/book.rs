@@ -2,22 +2,26 @@
 
 use std::{
     collections::HashMap,
+    future,
     sync::{Arc, Mutex},
 };
 
-use aioum_core::{
-    B256, Session, SessionId, SessionStatus, Timestamp,
-    node::{Ledger, Policy},
+use aioum_core::{B256, SessionId, Timestamp, node::Policy};
+use futures_util::future::Either;
+use tokio::{
+    sync::{Mutex as AsyncMutex, Notify, futures::Notified, oneshot},
+    time,
 };
-use tokio::sync::{Mutex as AsyncMutex, Notify};
 
 use super::{
     ChainView, Journal,
-    account::{Account, Pen, State},
+    account::{Account, State},
+    page::{Page, Reading},
+    turns::Turn,
 };
 use crate::{
     Error, lock,
-    store::{NEVER, Schedule, Sighting, Stored, Write},
+    store::{Schedule, Sighting, Stored, Write, replicas, rows},
 };
 
 /// Beyond this many accounts, the half that was used least lately is left to the store.
@@ -35,14 +39,6 @@ pub(crate) struct Book {
     loaded: Mutex<HashMap<SessionId, Arc<Account>>>,
     /// Held from reading an account to listing it, so that no session ever has two.
     loading: AsyncMutex<()>,
-}
-
-/// The events that had a session read, if any did.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Cause {
-    /// The block of the last one.
-    pub block: u64,
-    pub closed_by: Option<B256>,
 }
 
 impl Book {
@@ -75,114 +71,130 @@ impl Book {
         if let Some(account) = self.loaded(id) {
             return Ok(Some(account));
         }
-        let (domain, now) = (*self.journal.domain(), self.view.now());
-        let restore = move |stored| Arc::new(Account::restore(domain, stored, now));
-        let stored = self.journal.read(move |store| Ok(store.load(id)?.map(restore))).await?;
-        let account = match (stored, new) {
-            (Some(account), _) => account,
-            (None, Some(new)) => {
-                let account = restore(new);
-                self.store_sighting(&mut lock(&account.state));
-                account
-            }
+        let (domain, store) = (*self.journal.domain(), &self.journal.store);
+        let run = store.run();
+        let restore = move |stored| State::restore(domain, stored, run);
+        let stored = self.journal.read(move |db| Ok(rows::load(db, id)?.map(restore))).await?;
+        let mut state = match (stored, new) {
+            (Some(state), _) => state,
+            (None, Some(new)) => self.add(restore(new)).await?,
             (None, None) => return Ok(None),
         };
-        self.update(&account, |ledger, pen| ledger.recover(now, pen));
+        state.last_used = self.view.now();
+        if !store.is_shared() {
+            Page { book: self, state: &mut state }.recover(|_| true);
+        }
         if self.loaded_count() >= MAX_LOADED {
             self.unload_half();
         }
+        let account = Arc::new(Account::new(state));
         lock(&self.loaded).insert(id, account.clone());
         Ok(Some(account))
     }
 
-    /// Works on a ledger, and brings the session's wake time forward if that calls for it.
-    pub(super) fn update<T>(
-        &self,
-        account: &Account,
-        work: impl FnOnce(&mut Ledger, &mut Pen<'_>) -> T,
-    ) -> T {
-        let state = &mut *lock(&account.state);
-        let length = state.log.length;
-        let value =
-            work(&mut state.ledger, &mut Pen { journal: &self.journal, log: &mut state.log });
-        state.last_used = self.view.now();
-        if state.log.length > length {
-            // A later time is not stored, since every call would then cost another page.
-            let planned = state.plan(state.last_used, &self.policy, &self.journal);
-            let wake_at = planned.wake_at.min(state.schedule.wake_at);
-            self.store_schedule(state, Schedule { wake_at, ..planned });
+    async fn add(&self, mut state: State) -> Result<State, Error> {
+        state.schedule.wake_at = state.ledger.wake_at(&self.policy);
+        state.log.written =
+            self.journal.append(Write::Add(state.sighting().into(), state.schedule));
+        // A turn needs a row to lock. It then reads that row, whichever replica has added it.
+        if self.journal.store.is_shared() {
+            self.journal.flush_all().await?;
         }
-        value
+        Ok(state)
     }
 
-    /// Stores a session's true wake time, or `earliest` if that is later.
-    pub(super) fn reschedule(&self, account: &Account, earliest: Timestamp) {
-        let state = &mut *lock(&account.state);
-        let planned = state.plan(self.view.now(), &self.policy, &self.journal);
-        self.store_schedule(state, Schedule { wake_at: planned.wake_at.max(earliest), ..planned });
+    /// Has `work` change a session, whether or not the future is polled.
+    ///
+    /// A node with a ledger of its own does so at once, and flushes later. A replica does so in its
+    /// next transaction, and gives the value after the commit.
+    pub(super) fn change<T, F>(
+        self: &Arc<Self>,
+        account: &Arc<Account>,
+        work: F,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Page<'_>) -> T + Send + 'static,
+    {
+        let on_page = move |book: &Self, account: &Account| {
+            let mut page = Page { book, state: &mut lock(&account.state) };
+            page.state.last_used = book.view.now();
+            (work(&mut page), page.written())
+        };
+        if !self.journal.store.is_shared() {
+            return Either::Left(future::ready(Ok(on_page(self, account).0)));
+        }
+        let ((reply, answer), journal) = (oneshot::channel(), self.journal.clone());
+        let work = Box::new(move |book: &Self, account: &Account| {
+            let (value, after) = on_page(book, account);
+            drop(reply.send((value, book.journal.enlist(after, None))));
+        });
+        journal.schedule(Turn { book: self.clone(), account: account.clone(), work });
+        Either::Right(async move {
+            let (value, commit) = answer.await.map_err(|_| journal.why_failed())?;
+            journal.wait(commit, false).await.map(|_| value)
+        })
     }
 
-    /// Takes in what `block` shows, where `None` is no session. One not in the book is added.
+    /// Returns when an account may have changed. Other replicas tell nobody.
+    pub(super) async fn until(&self, changed: Notified<'_>) {
+        if self.journal.store.is_shared() {
+            drop(time::timeout(replicas::POLL, changed).await);
+        } else {
+            changed.await;
+        }
+    }
+
+    /// Takes in what the chain shows of a session. One that is not in the book is added.
     pub(super) async fn observe(
-        &self,
+        self: &Arc<Self>,
         id: SessionId,
-        session: Option<Session>,
-        block: u64,
-        cause: Cause,
+        reading: Reading,
     ) -> Result<(), Error> {
-        let first_seen = self.view.now();
-        let new = session.map(|session| Stored {
+        let (first_seen, block) = (self.view.now(), reading.block);
+        let new = reading.session.map(|session| Stored {
             sighting: Sighting { session, first_seen, block, closed_by: None, forget_at: None },
-            schedule: Schedule { wake_at: NEVER, owed: false },
+            schedule: Schedule { wake_at: 0, owed: false },
             records: Vec::new(),
         });
         let Some(account) = self.find_or(id, new).await? else { return Ok(()) };
-        let state = &mut *lock(&account.state);
-        let before = (*state.ledger.session(), state.closed_by);
-        state
-            .ledger
-            .observe(session.unwrap_or(Session { status: SessionStatus::None, ..before.0 }));
-        let closed = state.ledger.session().status.is_closed();
-        state.closed_by = cause.closed_by.or(state.closed_by).filter(|_| closed);
-        // A reorg can also move the same change to a later block.
-        if (*state.ledger.session(), state.closed_by) != before || cause.block > state.block {
-            state.block = block;
-            self.store_sighting(state);
-            account.changed.notify_waiters();
-        }
+        self.change(&account, move |page| page.observe(reading)).await?;
+        account.changed.notify_waiters();
         Ok(())
     }
 
     /// Notes that a session's close, by `tx_hash`, is in a final block.
     pub(super) async fn retire(
-        &self,
+        self: &Arc<Self>,
         id: SessionId,
         tx_hash: B256,
         keep_for: u64,
     ) -> Result<(), Error> {
         let Some(account) = self.find(id).await? else { return Ok(()) };
-        let state = &mut *lock(&account.state);
-        state.closed_by = Some(tx_hash);
-        state.forget_at = Some(self.view.now().saturating_add(keep_for));
-        self.store_sighting(state);
+        self.change(&account, move |page| page.retire(tx_hash, keep_for)).await?;
         account.changed.notify_waiters();
         Ok(())
     }
 
     /// Deletes a session, unless a request is using it.
-    pub(super) async fn forget(&self, account: Arc<Account>) -> Result<(), Error> {
+    pub(super) async fn forget(self: &Arc<Self>, account: Arc<Account>) -> Result<(), Error> {
         let _loading = self.loading.lock().await;
         let id = account.session().id;
-        {
+        let in_use = {
             let mut loaded = lock(&self.loaded);
-            if Arc::strong_count(&account) > 2 {
-                self.reschedule(&account, self.view.now() + 1);
-                return Ok(());
-            }
-            loaded.remove(&id);
-        }
-        self.journal.append(|_| Write::Forget(id));
+            Arc::strong_count(&account) > 2 || loaded.remove(&id).is_none()
+        };
+        let forget = move |page: &mut Page<'_>| match in_use {
+            true => page.reschedule(page.book.view.now() + 1),
+            false => page.state.log.written = page.book.journal.append(Write::Forget(id)),
+        };
+        self.change(&account, forget).await?;
         self.journal.flush_all().await
+    }
+
+    /// Drops the account of a session that another replica has deleted.
+    pub(super) fn let_go(&self, id: SessionId) {
+        lock(&self.loaded).remove(&id);
     }
 
     pub(super) fn unload_idle(&self) {
@@ -207,27 +219,5 @@ impl Book {
             most -= usize::from(goes);
             !goes
         });
-    }
-
-    fn store_sighting(&self, state: &mut State) {
-        let schedule = state.plan(self.view.now(), &self.policy, &self.journal);
-        let State { first_seen, block, closed_by, forget_at, .. } = *state;
-        let session = *state.ledger.session();
-        let sighting = Sighting { session, first_seen, block, closed_by, forget_at };
-        self.store(state, schedule, Write::Session(Box::new(sighting), schedule));
-    }
-
-    fn store_schedule(&self, state: &mut State, schedule: Schedule) {
-        if schedule != state.schedule {
-            self.store(state, schedule, Write::Schedule(state.ledger.session().id, schedule));
-        }
-    }
-
-    fn store(&self, state: &mut State, schedule: Schedule, write: Write) {
-        (state.schedule, state.log.written) = (schedule, self.journal.append(|_| write));
-        // Somebody is waiting for a refund. Claims wait for the next sweep, to share a transaction.
-        if schedule.wake_at == 0 && state.ledger.is_closing() {
-            self.due.notify_one();
-        }
     }
 }

@@ -10,9 +10,9 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Book, account::Account};
+use super::{Book, account::Account, page::Page};
 use crate::{
-    Error, lock,
+    Error,
     metrics::Metrics,
     store::{Selection, Write},
 };
@@ -64,27 +64,30 @@ impl Collector {
             }
             leaving.run_until_cancelled(time::timeout(interval, self.book.due.notified())).await;
         }
-        let at_once = Policy { claim_after_calls: 0, ..self.book.policy };
-        for owed in self.book.journal.select(Selection::Owed).await?.chunks(BATCH) {
-            self.collect(owed, &at_once).await?;
-        }
-        Ok(())
+        let (journal, policy) = (self.book.journal.clone(), self.book.policy);
+        let claim_all = async {
+            for owed in journal.select(Selection::Owed).await?.chunks(BATCH) {
+                self.collect(owed, Policy { claim_after_calls: 0, ..policy }).await?;
+            }
+            Ok(())
+        };
+        journal.store.with_purse(claim_all).await
     }
 
     async fn sweep(&mut self) -> Result<(), Error> {
-        let policy = self.book.policy;
-        loop {
-            let due = Selection::Due { now: self.book.view.now(), limit: BATCH };
-            match self.book.journal.select(due).await? {
-                due if due.is_empty() => break,
-                due => self.collect(&due, &policy).await?,
-            }
+        let book = self.book.clone();
+        let due =
+            || book.journal.select(Selection::Due { now: book.view.now(), limit: BATCH as u64 });
+        while !due().await?.is_empty() {
+            // Another replica may have collected them while this one waited for the purse.
+            let collect = async { self.collect(&due().await?, book.policy).await };
+            book.journal.store.with_purse(collect).await?;
         }
-        self.book.journal.append(|_| Write::Expire);
+        book.journal.append(Write::Expire);
         Ok(())
     }
 
-    async fn collect(&mut self, sessions: &[SessionId], policy: &Policy) -> Result<(), Error> {
+    async fn collect(&mut self, sessions: &[SessionId], policy: Policy) -> Result<(), Error> {
         if self.unsure {
             self.sender.flush().await?;
             self.book.view.refresh(None).await?;
@@ -93,11 +96,18 @@ impl Collector {
         let mut batch = Vec::new();
         for &id in sessions {
             let Some(account) = self.book.find(id).await? else { continue };
-            let (now, ends_at) = (self.book.view.now(), lock(&account.state).ends_at());
-            match self.redemption(&account, policy) {
-                Some(redemption) => batch.push((account, redemption)),
-                None if ends_at.is_some_and(|end| end <= now) => self.book.forget(account).await?,
-                None => self.book.reschedule(&account, now + 1),
+            let weigh = move |page: &mut Page<'_>| {
+                let (due, now) = (redemption(page, &policy), page.book.view.now());
+                let is_over = page.state.ends_at().is_some_and(|end| end <= now);
+                if due.is_none() && !is_over {
+                    page.reschedule(now + 1);
+                }
+                (due, is_over)
+            };
+            match self.book.change(&account, weigh).await? {
+                (Some(redemption), _) => batch.push((account, redemption)),
+                (None, true) => self.book.forget(account).await?,
+                (None, false) => {}
             }
         }
         // No redemption may be seen before the charges under it are durable.
@@ -122,19 +132,28 @@ impl Collector {
         }
         self.unsure = false;
         for (account, sent) in batch {
-            let refused = self.redemption(&account, policy).is_some()
-                && (sent.close || account.session().spent < sent.amount);
-            let pause = self.pauses.remove(&sent.session_id).map_or(FIRST_PAUSE, |last| last * 2);
-            let pause = refused.then_some(pause.min(LONGEST_PAUSE));
-            self.pauses.extend(pause.map(|pause| (sent.session_id, pause)));
-            self.book.reschedule(&account, pause.map_or(0, |pause| self.book.view.now() + pause));
+            self.review(&account, sent, policy).await?;
         }
         Ok(())
     }
 
-    fn redemption(&self, account: &Account, policy: &Policy) -> Option<Redemption> {
-        let now = self.book.view.now();
-        self.book.update(account, |ledger, pen| ledger.collect(now, policy, pen)).map(|r| r.value)
+    /// Puts off a session whose redemption had no effect.
+    async fn review(
+        &mut self,
+        account: &Arc<Account>,
+        sent: Redemption,
+        policy: Policy,
+    ) -> Result<(), Error> {
+        let last = self.pauses.remove(&sent.session_id);
+        let pause = last.map_or(FIRST_PAUSE, |last| last * 2).min(LONGEST_PAUSE);
+        let refused = self.book.change(account, move |page| {
+            let refused = redemption(page, &policy).is_some()
+                && (sent.close || page.state.ledger.session().spent < sent.amount);
+            page.reschedule(if refused { page.book.view.now() + pause } else { 0 });
+            refused
+        });
+        self.pauses.extend(refused.await?.then_some((sent.session_id, pause)));
+        Ok(())
     }
 
     /// Sends a batch, and returns when the book shows what it did.
@@ -156,4 +175,9 @@ impl Collector {
         self.metrics.collect_failures.inc();
         self.failures.send_replace(());
     }
+}
+
+fn redemption(page: &mut Page<'_>, policy: &Policy) -> Option<Redemption> {
+    let now = page.book.view.now();
+    page.update(|ledger, pen| ledger.collect(now, policy, pen)).map(|due| due.value)
 }

@@ -5,6 +5,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    ops::RangeInclusive,
     sync::Arc,
     time::Duration,
 };
@@ -16,7 +17,10 @@ use aioum_core::{Address, B256, ServiceId, SessionId, U256, node::Refusal};
 use futures_util::future::try_join_all;
 use tokio::time::{self, Instant};
 
-use super::{Book, book::Cause};
+use super::{
+    Book,
+    page::{Cause, Reading},
+};
 use crate::{
     Error,
     store::{Selection, Write},
@@ -45,16 +49,15 @@ pub(crate) struct Follower {
 }
 
 impl Follower {
-    /// Takes in all that has happened since `cursor`.
+    /// Takes in all that has happened since the store's cursor.
     pub async fn catch_up(
         chain: Chain,
         book: Arc<Book>,
         operator: Address,
         services: Vec<ServiceId>,
         keep_for: u64,
-        cursor: Option<u64>,
     ) -> Result<Self, Error> {
-        let cursor = match cursor {
+        let cursor = match book.journal.store.cursor().await? {
             Some(cursor) => cursor,
             None => first_cursor(&chain, operator).await?,
         };
@@ -110,6 +113,10 @@ impl Follower {
         if !self.chain.network().is_devnet() {
             self.book.view.check_age(&head)?;
         }
+        // Other replicas have gone on meanwhile, and may have deleted sessions that those blocks name.
+        if !self.book.view.is_fresh() {
+            self.cursor = self.cursor.max(self.book.journal.store.cursor().await?.unwrap_or(0));
+        }
         let extended = match self.tip {
             // One of a provider's servers may be behind another. That is no reorg.
             Some(tip) if head.hash == tip.hash || head.number < tip.number => return Ok(tip.number),
@@ -145,10 +152,14 @@ impl Follower {
                 break;
             }
             self.take(&events, head).await?;
+            // A replica may have stored what a reorg undid, and stopped before it saw that.
+            if self.book.journal.store.is_shared() {
+                self.read_again(self.cursor + 1..=end, head).await?;
+            }
             for SessionEvent { session_id, log } in events.iter().filter(|e| closes(&e.log)) {
                 self.book.retire(*session_id, log.tx_hash, self.keep_for).await?;
             }
-            self.book.journal.append(|_| Write::Cursor(end));
+            self.book.journal.append(Write::Cursor(end));
             self.seen.retain(|_, block| *block > end);
             self.cursor = end;
         }
@@ -181,6 +192,7 @@ impl Follower {
                 *cause = Cause {
                     block: log.block_number,
                     closed_by: closes(log).then_some(log.tx_hash),
+                    in_doubt: false,
                 };
             }
         }
@@ -211,7 +223,7 @@ impl Follower {
                     Some(new) if new.status.is_closed() && cause.closed_by.is_none() => {
                         turned_down.push((id, Refusal::Closed))
                     }
-                    _ => self.book.observe(id, session, block, cause).await?,
+                    _ => self.book.observe(id, Reading { session, block, cause }).await?,
                 }
             }
             if late {
@@ -227,10 +239,13 @@ impl Follower {
 
     /// Reads again whatever rests on blocks that were not final, since those may have been undone.
     async fn read_doubtful(&self, head: u64) -> Result<(), Error> {
-        let doubtful = self.book.journal.select(Selection::ReadAfter(self.cursor)).await?;
-        self.read(doubtful.into_iter().map(|id| (id, Cause::default())).collect(), head)
-            .await
-            .map(drop)
+        self.read_again(self.cursor + 1..=u64::MAX, head).await
+    }
+
+    async fn read_again(&self, blocks: RangeInclusive<u64>, head: u64) -> Result<(), Error> {
+        let cause = Cause { in_doubt: true, ..Cause::default() };
+        let doubtful = self.book.journal.select(Selection::ReadIn(blocks)).await?;
+        self.read(doubtful.into_iter().map(|id| (id, cause)).collect(), head).await.map(drop)
     }
 }
 

@@ -6,21 +6,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-use aioum_chain::{store::StoreError, unblock};
 use aioum_core::{
     Address, Domain, LocalSigner, Receipt, SessionId, SignedReceipt,
     node::{Gated, Position},
 };
+use aioum_sql::Transaction;
 use tokio::{
     runtime::Handle,
     sync::{oneshot, watch},
-    task,
 };
 
+use super::turns::{self, Turn};
 use crate::{
     Error, lock,
     metrics::Metrics,
-    store::{Selection, Store, Write},
+    store::{Selection, Store, Write, rows},
 };
 
 /// While flushes are this short, a lone caller makes its own and saves two thread switches.
@@ -28,21 +28,23 @@ const QUICK_FLUSH: Duration = Duration::from_millis(2);
 
 #[derive(Debug)]
 pub(crate) struct Journal {
-    store: Arc<dyn Store>,
+    pub store: Arc<Store>,
     domain: Domain,
     /// The registered key first.
     keys: Vec<LocalSigner>,
     metrics: Arc<Metrics>,
-    /// Whether another worker can serve while this one flushes.
-    has_spare_worker: bool,
+    runtime: Handle,
+    /// Whether a worker may flush. That needs another to serve meanwhile, and a local store.
+    may_flush_inline: bool,
     queue: Mutex<Queue>,
-    failure: watch::Sender<Option<StoreError>>,
+    /// What stopped it for good. A replica never is: it reads the store again.
+    failure: watch::Sender<Option<aioum_sql::Error>>,
 }
 
 #[derive(Debug, Default)]
 struct Queue {
-    writes: Vec<Write>,
-    waiters: Vec<Waiter>,
+    turns: Vec<Turn>,
+    batch: Batch,
     appended: Position,
     flushed: Position,
     flushing: bool,
@@ -50,25 +52,39 @@ struct Queue {
     stopped: bool,
 }
 
+#[derive(Debug, Default)]
+struct Batch {
+    writes: Vec<Write>,
+    waiters: Vec<Waiter>,
+}
+
+/// A receipt to sign after the flush, and the index of its key.
+type Statement = (Receipt, usize);
+
 #[derive(Debug)]
 struct Waiter {
-    /// A receipt to sign after the flush, and the index of its key.
-    statement: Option<(Receipt, usize)>,
+    statement: Option<Statement>,
     reply: oneshot::Sender<Option<SignedReceipt>>,
 }
 
+/// A place in the next flush, or none if what it rests on is durable already.
+#[derive(Debug)]
+pub(super) struct Place(Option<oneshot::Receiver<Option<SignedReceipt>>>);
+
+/// A receipt that will be signed once it is durable.
+#[derive(Debug)]
+pub(super) struct Promise(Statement, Place);
+
 impl Journal {
-    /// Positions go on from `last`, because they are also the keys of stored responses.
     pub fn new(
-        store: Arc<dyn Store>,
+        store: Arc<Store>,
         domain: Domain,
         keys: Vec<LocalSigner>,
-        last: Position,
         metrics: Arc<Metrics>,
     ) -> Self {
-        let queue = Queue { appended: last, flushed: last, ..Queue::default() }.into();
-        let has_spare_worker = Handle::current().metrics().num_workers() > 1;
-        Self { store, domain, keys, metrics, has_spare_worker, queue, failure: Default::default() }
+        let (runtime, (queue, failure)) = (Handle::current(), Default::default());
+        let may_flush_inline = runtime.metrics().num_workers() > 1 && !store.is_shared();
+        Self { store, domain, keys, metrics, runtime, may_flush_inline, queue, failure }
     }
 
     pub fn domain(&self) -> &Domain {
@@ -79,15 +95,23 @@ impl Journal {
         &self.keys
     }
 
-    /// Queues the write that `write` makes for the next position.
-    pub fn append(&self, write: impl FnOnce(Position) -> Write) -> Position {
+    pub fn append(&self, write: Write) -> Position {
         let mut queue = lock(&self.queue);
         queue.appended.0 += 1;
-        let position = queue.appended;
         if !queue.stopped {
-            queue.writes.push(write(position));
+            queue.batch.writes.push(write);
         }
-        position
+        queue.appended
+    }
+
+    /// Has the next transaction take a turn, and starts one if none is under way.
+    pub(super) fn schedule(self: &Arc<Self>, turn: Turn) {
+        let mut queue = lock(&self.queue);
+        if !queue.stopped {
+            queue.turns.push(turn);
+            drop(queue);
+            self.start_flush(false);
+        }
     }
 
     pub fn flushed(&self) -> Position {
@@ -102,74 +126,97 @@ impl Journal {
 
     /// Makes the writes up to `after` durable. `alone` says that no other call is running.
     pub async fn flush(self: &Arc<Self>, after: Position, alone: bool) -> Result<(), Error> {
-        self.wait(after, None, alone).await.map(drop)
+        self.wait(self.enlist(after, None), alone).await.map(drop)
     }
 
-    /// Signs a receipt once it is durable: with `key`, or else with the registered key.
-    pub async fn sign(
+    /// The signature is `key`'s, or else the registered key's.
+    pub(super) fn promise(&self, receipt: Gated<Receipt>, key: Option<Address>) -> Promise {
+        let key = self.keys.iter().position(|own| Some(own.address()) == key).unwrap_or(0);
+        Promise((receipt.value, key), self.enlist(receipt.after, Some((receipt.value, key))))
+    }
+
+    pub(super) async fn sign(
         self: &Arc<Self>,
-        receipt: Gated<Receipt>,
-        key: Option<Address>,
+        promise: Promise,
         alone: bool,
     ) -> Result<SignedReceipt, Error> {
-        let key = self.keys.iter().position(|own| Some(own.address()) == key).unwrap_or(0);
-        let in_batch = self.wait(receipt.after, Some((receipt.value, key)), alone).await?;
-        Ok(in_batch.unwrap_or_else(|| {
-            SignedReceipt::sign_batch(&self.keys[key], &self.domain, &[receipt.value]).remove(0)
-        }))
+        let Promise((receipt, key), place) = promise;
+        let on_its_own =
+            || SignedReceipt::sign_batch(&self.keys[key], &self.domain, &[receipt]).remove(0);
+        Ok(self.wait(place, alone).await?.unwrap_or_else(on_its_own))
     }
 
-    async fn wait(
+    pub(super) fn enlist(&self, after: Position, statement: Option<Statement>) -> Place {
+        let mut queue = lock(&self.queue);
+        if after <= queue.flushed && !queue.stopped {
+            return Place(None);
+        }
+        let (reply, answer) = oneshot::channel();
+        if !queue.stopped {
+            queue.batch.waiters.push(Waiter { statement, reply });
+        }
+        Place(Some(answer))
+    }
+
+    pub(super) async fn wait(
         self: &Arc<Self>,
-        after: Position,
-        statement: Option<(Receipt, usize)>,
+        place: Place,
         alone: bool,
     ) -> Result<Option<SignedReceipt>, Error> {
-        let (answer, leads, quick) = {
+        let Place(Some(answer)) = place else { return Ok(None) };
+        self.start_flush(alone);
+        answer.await.map_err(|_| self.why_failed())
+    }
+
+    fn start_flush(self: &Arc<Self>, alone: bool) {
+        let inline = {
             let mut queue = lock(&self.queue);
-            if queue.stopped {
-                return Err(self.why_stopped());
-            } else if after <= queue.flushed {
-                return Ok(None);
+            if !queue.is_awaited() || mem::replace(&mut queue.flushing, true) {
+                return;
             }
-            let (reply, answer) = oneshot::channel();
-            queue.waiters.push(Waiter { statement, reply });
-            (answer, !mem::replace(&mut queue.flushing, true), queue.last_flush < QUICK_FLUSH)
+            alone && self.may_flush_inline && queue.last_flush < QUICK_FLUSH
         };
-        let inline = alone && quick && self.has_spare_worker;
-        if leads && (!inline || self.flush_once()) {
+        if !inline || self.flush_once() {
             let this = self.clone();
-            task::spawn_blocking(move || while this.flush_once() {});
+            self.runtime.spawn_blocking(move || while this.flush_once() {});
         }
-        answer.await.map_err(|_| self.why_stopped())
     }
 
     /// Commits the queue, answers its waiters, and says whether others have come meanwhile.
     fn flush_once(&self) -> bool {
-        let (writes, waiters, appended) = {
+        let (turns, mut batch, mut appended) = {
             let mut queue = lock(&self.queue);
-            if queue.stopped {
-                return false;
-            }
-            (mem::take(&mut queue.writes), mem::take(&mut queue.waiters), queue.appended)
+            (mem::take(&mut queue.turns), mem::take(&mut queue.batch), queue.appended)
         };
-        let start = Instant::now();
-        if !writes.is_empty() {
-            if let Err(error) = self.store.commit(&writes) {
-                self.fail(error);
-                return false;
-            }
+        let (start, mut outcome) = (Instant::now(), Ok(()));
+        if !turns.is_empty() || !batch.writes.is_empty() {
+            outcome = self.store.write(|commit| {
+                if !turns.is_empty() {
+                    turns::take(turns, commit)?;
+                    let mut queue = lock(&self.queue);
+                    batch.writes.append(&mut queue.batch.writes);
+                    batch.waiters.append(&mut queue.batch.waiters);
+                    appended = queue.appended;
+                }
+                commit.apply(&batch.writes)
+            });
             self.metrics.flush_seconds.observe(start.elapsed().as_secs_f64());
         }
         let took = start.elapsed();
-        let receipts = self.sign_together(&waiters);
+        if let Err(error) = outcome {
+            if !self.store.is_shared() {
+                self.fail(&error);
+            }
+            batch.waiters.clear();
+        }
+        let receipts = self.sign_together(&batch.waiters);
         let more = {
             let mut queue = lock(&self.queue);
             (queue.flushed, queue.last_flush) = (appended, took);
-            queue.flushing = !queue.waiters.is_empty();
+            queue.flushing = queue.is_awaited();
             queue.flushing
         };
-        for (waiter, receipt) in waiters.into_iter().zip(receipts) {
+        for (waiter, receipt) in batch.waiters.into_iter().zip(receipts) {
             drop(waiter.reply.send(receipt));
         }
         more
@@ -196,55 +243,66 @@ impl Journal {
     /// Flushes, and then picks sessions from the store.
     pub async fn select(self: &Arc<Self>, selection: Selection) -> Result<Vec<SessionId>, Error> {
         self.flush_all().await?;
-        self.read(move |store| store.select(&selection)).await
+        self.read(move |db| rows::select(db, &selection)).await
     }
 
-    /// Reads what has been flushed. A store that cannot be read stops the node too.
+    /// Reads what has been flushed. A file that cannot be read stops the node too.
     pub async fn read<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&dyn Store) -> Result<T, StoreError> + Send + 'static,
+        job: impl FnOnce(&mut Transaction<'_>) -> aioum_sql::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let store = self.store.clone();
-        unblock(move || job(&*store)).await.map_err(|error| {
-            self.fail(error);
-            self.why_stopped()
+        self.store.read(job).await.inspect_err(|error| match self.store.is_shared() {
+            true => tracing::warn!(%error, "cannot read the ledger"),
+            false => self.fail(error),
         })
     }
 
     /// Fails if nothing can be stored any more.
     pub fn check(&self) -> Result<(), Error> {
-        if lock(&self.queue).stopped { Err(self.why_stopped()) } else { Ok(()) }
+        if lock(&self.queue).stopped { Err(self.why_failed()) } else { Ok(()) }
     }
 
-    /// Returns when the store has failed.
+    /// Returns when the store has failed for good.
     pub async fn failed(&self) -> Error {
         drop(self.failure.subscribe().wait_for(Option::is_some).await);
-        self.why_stopped()
+        self.why_failed()
     }
 
     /// Drops what is not flushed, as a crash would, and takes no more.
     pub fn stop(&self) {
         let mut queue = lock(&self.queue);
-        (queue.stopped, queue.writes, queue.waiters) = (true, Vec::new(), Vec::new());
+        queue.stopped = true;
+        let dropped = (mem::take(&mut queue.turns), mem::take(&mut queue.batch));
+        drop((queue, dropped));
     }
 
     /// Stops, and gives the store up.
     pub async fn close(&self) {
         self.stop();
-        let store = self.store.clone();
-        unblock(move || store.close()).await;
+        self.store.close().await;
     }
 
     /// The ledgers in memory are now ahead of the store, so only a restart can go on safely.
-    fn fail(&self, error: StoreError) {
-        if self.check().is_ok() {
+    fn fail(&self, error: &Error) {
+        if let (Error::Store(error), Ok(())) = (error, self.check()) {
             tracing::error!(%error, "the store failed, so the node has stopped serving");
-            self.failure.send_replace(Some(error));
-            self.stop();
+            self.failure.send_replace(Some(error.clone()));
         }
+        self.stop();
     }
 
-    fn why_stopped(&self) -> Error {
-        self.failure.borrow().clone().map_or(Error::Stopped, Error::Store)
+    /// Why a waiter or a turn was dropped.
+    pub(super) fn why_failed(&self) -> Error {
+        match (self.failure.borrow().clone(), lock(&self.queue).stopped) {
+            (Some(error), _) => error.into(),
+            (None, true) => Error::Stopped,
+            (None, false) => Error::LedgerUnseen,
+        }
+    }
+}
+
+impl Queue {
+    fn is_awaited(&self) -> bool {
+        !self.turns.is_empty() || !self.batch.waiters.is_empty()
     }
 }

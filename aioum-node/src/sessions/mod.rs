@@ -9,7 +9,10 @@ mod book;
 mod collector;
 mod follower;
 mod journal;
+mod page;
+mod ticket;
 mod till;
+mod turns;
 mod view;
 
 pub(crate) use self::{
@@ -17,6 +20,7 @@ pub(crate) use self::{
     collector::Collector,
     follower::Follower,
     journal::Journal,
-    till::{Ended, Order, Start, Ticket, Till},
+    ticket::Ticket,
+    till::{Ended, Order, Start, Till},
     view::ChainView,
 };

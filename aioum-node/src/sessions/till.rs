@@ -1,19 +1,21 @@
 //! Takes the payment for a call, whatever is being sold.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use aioum_core::{
-    Address, B256, Bytes, Call, Outcome, Payment, Receipt, ServiceId, SessionId, SessionStatus,
-    SignedReceipt,
-    node::{Admission, Context, Gated, Position, Refusal, Request},
-    response_hash,
+    Address, B256, Bytes, Payment, Receipt, ServiceId, SessionId, SessionStatus, SignedReceipt,
+    node::{Admission, Context, Gated, Refusal, Request},
     wire::{Reason, Refused, SettleReply, SettleRequest},
 };
 use tokio::sync::watch;
-use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+use tokio_util::task::TaskTracker;
 
-use super::{Book, account::Account};
-use crate::{Limits, lock, metrics::Metrics};
+use super::{Book, Ticket, account::Account, page::Page};
+use crate::{
+    Limits, lock,
+    metrics::Metrics,
+    store::{Sighting, responses, rows},
+};
 
 #[derive(Debug)]
 pub(crate) struct Till {
@@ -48,14 +50,12 @@ pub(crate) struct Ended {
     pub response: Option<Bytes>,
 }
 
-/// The right to serve one call. Dropped unfinished, it ends the call unbilled.
-#[derive(Debug)]
-pub(crate) struct Ticket {
-    till: Arc<Till>,
-    account: Arc<Account>,
-    call: Option<Gated<Call>>,
-    started: Instant,
-    _running: TaskTrackerToken,
+/// What a request gets. A call that is let in has its ticket at once, so it cannot be left running.
+enum Decision {
+    Run(Ticket),
+    Wait,
+    Replay(Gated<Receipt>),
+    Refuse(Gated<Refusal>),
 }
 
 impl Till {
@@ -84,50 +84,70 @@ impl Till {
         let (Order { payment, request_hash, private }, book) = (order, &self.book);
         book.journal.check()?;
         let account = self.account(payment.session_id).await?;
-        if !private && !account.session().bound {
+        let session = account.session();
+        if !private && !session.bound {
             let words = "anyone who sees a plain voucher can spend it, so this node takes one only \
                 over TLS; open a session that is bound to a key";
             return Err(Refused::new(Reason::Forbidden, words));
         }
-        let mut refreshed = false;
+        let listing = (session.service_id, session.asset);
+        let sold_under = sold_under.map(|all| all.contains(&listing).then_some(listing));
+        let (payment, mut refreshed) = (*payment, false);
         loop {
-            let changed = account.changed.notified();
-            let room = self.running.len() < self.limits.max_running_calls;
-            let accepting = room && !self.running.is_closed() && book.view.is_fresh();
-            let context =
-                Context { now: book.view.now(), accepting, node_keys: book.journal.keys() };
-            let Gated { value, after } = book.update(&account, |ledger, pen| match sold_under {
-                Some(sold_under) => {
-                    ledger.admit(&Request { payment, request_hash, sold_under }, &context, pen)
-                }
-                None => ledger.cancel(payment, request_hash, &context, pen),
+            let (changed, till, own) = (account.changed.notified(), self.clone(), account.clone());
+            let decision = book.change(&account, move |page| {
+                let sold_under = sold_under.as_ref().map(Option::as_slice);
+                till.rule(page, own, &payment, request_hash, sold_under)
             });
-            match value {
-                Admission::Run(call) => {
-                    return Ok(Start::Run(Ticket {
-                        till: self.clone(),
-                        account: account.clone(),
-                        call: Some(Gated { value: call, after }),
-                        started: Instant::now(),
-                        _running: self.running.token(),
-                    }));
-                }
-                Admission::Wait(_) => changed.await,
-                Admission::Replay(receipt) => {
-                    return self.replay(&account, receipt, after).await.map(Start::Ended);
+            match decision.await? {
+                Decision::Run(ticket) => return Ok(Start::Run(ticket)),
+                Decision::Wait => book.until(changed).await,
+                Decision::Replay(receipt) => {
+                    return self.replay(&account, receipt).await.map(Start::Ended);
                 }
                 // The payer may have seen its deposit mined before the follower has.
-                Admission::Refuse(Refusal::OverDeposit { .. } | Refusal::UnknownSession)
-                    if !refreshed =>
-                {
+                Decision::Refuse(Gated {
+                    value: Refusal::OverDeposit { .. } | Refusal::UnknownSession,
+                    ..
+                }) if !refreshed => {
                     book.view.refresh(Some(payment.session_id)).await?;
                     refreshed = true;
                 }
-                Admission::Refuse(refusal) => {
+                Decision::Refuse(Gated { value: refusal, after }) => {
                     book.journal.flush(after, false).await?;
                     return Err(refusal.into());
                 }
             }
+        }
+    }
+
+    fn rule(
+        self: Arc<Self>,
+        page: &mut Page<'_>,
+        account: Arc<Account>,
+        payment: &Payment,
+        request_hash: B256,
+        sold_under: Option<&[(ServiceId, Address)]>,
+    ) -> Decision {
+        let (book, room) = (page.book, self.running.len() < self.limits.max_running_calls);
+        let accepting = room && !self.running.is_closed() && book.view.is_fresh();
+        let context = Context { now: book.view.now(), accepting, node_keys: book.journal.keys() };
+        let Gated { value, after } = page.update(|ledger, pen| match sold_under {
+            Some(sold_under) => {
+                ledger.admit(&Request { payment, request_hash, sold_under }, &context, pen)
+            }
+            None => ledger.cancel(payment, request_hash, &context, pen),
+        });
+        match value {
+            Admission::Run(value) => Decision::Run(Ticket::new(
+                self,
+                account,
+                &page.state.ledger,
+                Gated { value, after },
+            )),
+            Admission::Wait(_) => Decision::Wait,
+            Admission::Replay(value) => Decision::Replay(Gated { value, after }),
+            Admission::Refuse(value) => Decision::Refuse(Gated { value, after }),
         }
     }
 
@@ -141,33 +161,27 @@ impl Till {
         self.book.find(id).await?.ok_or_else(|| refusal.into())
     }
 
-    async fn replay(
-        &self,
-        account: &Account,
-        receipt: Receipt,
-        after: Position,
-    ) -> Result<Ended, Refused> {
-        let signed = self.sign(account, Gated { value: receipt, after }).await?;
-        let key = lock(&account.state).log.responses.get(&receipt.call.id).copied();
-        let response = match key {
-            _ if !receipt.outcome.has_response() => Some(Bytes::new()),
-            None => None,
-            Some(key) => {
-                // Keys start again once every response has expired, so the hash has the last word.
-                let is_it = move |body: &Bytes| response_hash(body) == receipt.response_hash;
-                self.book.journal.read(move |store| Ok(store.response(key)?.filter(is_it))).await?
-            }
+    async fn replay(&self, account: &Account, receipt: Gated<Receipt>) -> Result<Ended, Refused> {
+        let Receipt { session_id, call, outcome, response_hash, .. } = receipt.value;
+        let (key, number) = {
+            let state = lock(&account.state);
+            (state.ledger.node_key(), state.log.endings.get(&call.id).copied())
         };
-        Ok(Ended { receipt: signed, response })
+        let (journal, limits) = (&self.book.journal, self.limits);
+        let receipt = journal.sign(journal.promise(receipt, key), self.is_alone()).await?;
+        let Some(number) = number else {
+            return Ok(Ended { receipt, response: (!outcome.has_response()).then(Bytes::new) });
+        };
+        let response = journal.read(move |db| match rows::response_key(db, session_id, number)? {
+            Some(key) => responses::find(db, (key, response_hash), &limits),
+            None => Ok(None),
+        });
+        Ok(Ended { receipt, response: response.await? })
     }
 
-    async fn sign(
-        &self,
-        account: &Account,
-        receipt: Gated<Receipt>,
-    ) -> Result<SignedReceipt, Refused> {
-        let key = lock(&account.state).ledger.node_key();
-        Ok(self.book.journal.sign(receipt, key, self.running.len() <= 1).await?)
+    /// Whether no other call is running.
+    pub(super) fn is_alone(&self) -> bool {
+        self.running.len() <= 1
     }
 
     /// Closes a session, and returns when that is mined. `trusted` needs no proof.
@@ -191,17 +205,18 @@ impl Till {
         }
         let mut failures = self.collect_failures.clone();
         failures.mark_unchanged();
-        if session.status == SessionStatus::Open {
-            book.update(&account, |ledger, pen| ledger.close(pen));
-            // It may have been put off after a refusal.
-            book.reschedule(&account, 0);
-        }
+        let close = |page: &mut Page<'_>| {
+            if page.state.ledger.session().status == SessionStatus::Open {
+                page.update(|ledger, pen| ledger.close(pen));
+                // It may have been put off after a refusal.
+                page.reschedule(0);
+            }
+        };
+        book.change(&account, close).await?;
         loop {
             let changed = account.changed.notified();
-            let (session, closed_by) = {
-                let state = lock(&account.state);
-                (*state.ledger.session(), state.closed_by)
-            };
+            let Sighting { session, closed_by, .. } =
+                book.change(&account, |page| page.state.sighting()).await?;
             match (session.status, closed_by) {
                 (_, Some(tx_hash)) => {
                     return Ok(SettleReply { tx_hash, cumulative_amount: session.spent });
@@ -214,58 +229,12 @@ impl Till {
             }
             tokio::select! {
                 biased;
-                () = changed => {}
+                () = book.until(changed) => {}
                 _ = failures.changed() => {
                     let words = "the node cannot settle now, and will keep trying";
                     return Err(Refused::new(Reason::Busy, words));
                 }
             }
-        }
-    }
-}
-
-impl Ticket {
-    pub fn service_id(&self) -> ServiceId {
-        self.account.session().service_id
-    }
-
-    /// Returns when a crash can no longer lose the call. Work with side effects waits for that.
-    pub async fn secure(&self) -> Result<(), Refused> {
-        let (till, after) = (&self.till, self.call.map_or(Position(0), |call| call.after));
-        Ok(till.book.journal.flush(after, till.running.len() <= 1).await?)
-    }
-
-    /// Ends the call, and gives its receipt once that is durable.
-    ///
-    /// `response` is kept for retries, unless it is empty or too long.
-    pub async fn finish(
-        mut self,
-        outcome: Outcome,
-        response_hash: B256,
-        response: Bytes,
-    ) -> Result<SignedReceipt, Refused> {
-        let fits = response.len() <= self.till.limits.max_stored_response_bytes;
-        let receipt = self.end(outcome, response_hash, if fits { response } else { Bytes::new() });
-        self.till.sign(&self.account, receipt.expect("only its ticket ends a call")).await
-    }
-
-    fn end(&mut self, outcome: Outcome, hash: B256, response: Bytes) -> Option<Gated<Receipt>> {
-        let (call, book) = (self.call.take()?.value, &self.till.book);
-        let (receipt, session) = book.update(&self.account, |ledger, pen| {
-            (ledger.finish(call, outcome, hash, response, book.view.now(), pen), *ledger.session())
-        });
-        self.account.changed.notify_waiters();
-        let took = self.started.elapsed();
-        tracing::debug!(session = %session.id, call = %call.id, ?outcome, ?took, "a call ended");
-        self.till.metrics.call_ended(session.service_id, outcome, took);
-        receipt
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        if self.call.is_some() {
-            self.end(Outcome::Interrupted, response_hash(&[]), Bytes::new());
         }
     }
 }

@@ -1,113 +1,179 @@
-//! What the node keeps on disk. All SQL stands behind [`Store`].
+//! What the node keeps: an SQLite file of its own, or a PostgreSQL database that replicas share.
 
+mod commit;
 mod earnings;
-mod sqlite;
+mod file;
+mod progress;
+pub(crate) mod replicas;
+pub(crate) mod responses;
+pub(crate) mod rows;
+mod types;
 
-use std::fmt;
+use std::{
+    path::Path,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+};
 
-use aioum_chain::store::StoreError;
-use aioum_core::{B256, Bytes, LocalSigner, Session, SessionId, Timestamp, node::Record};
-use serde::{Deserialize, Serialize};
+use aioum_chain::{Chain, unblock};
+use aioum_core::{Address, request_hash};
+use aioum_sql::{Connection, Database, Format, Location, Result, Server, Transaction};
 
-pub use self::earnings::Earnings;
-pub(crate) use self::sqlite::Sqlite;
+pub use self::earnings::{Earnings, earnings, earnings_in};
+pub(crate) use self::{commit::Commit, types::*};
+use self::{file::Claim, responses::Responses};
+use crate::{Error, Limits, lock};
 
-/// The wake time of a session that only an event on chain can make due.
-pub(crate) const NEVER: Timestamp = i64::MAX.cast_unsigned();
+const FORMAT: Format = Format {
+    name: "node ledger",
+    id: *b"AInl",
+    version: 2,
+    sqlite: include_str!("sqlite.sql"),
+    postgres: include_str!("postgres.sql"),
+};
 
-/// A database for one operator's sessions on one chain. Every method blocks.
-pub(crate) trait Store: fmt::Debug + Send + Sync {
-    /// Makes all of `writes` durable, or none of them.
-    fn commit(&self, writes: &[Write]) -> Result<(), StoreError>;
+/// One operator's ledger on one chain.
+#[derive(Debug)]
+pub(crate) struct Store {
+    location: Location,
+    limits: Limits,
+    node_key: Address,
+    writer: Mutex<Writer>,
+    /// Apart from the writer, so that no commit waits for a read.
+    readers: Database,
+    run: AtomicU64,
+    /// Whether a replica's last commit failed.
+    cut_off: AtomicBool,
+}
 
-    fn load(&self, session: SessionId) -> Result<Option<Stored>, StoreError>;
+type Link = (Connection, Responses);
 
-    /// The response that was stored under `key`, unless it has expired or made room for others.
-    fn response(&self, key: u64) -> Result<Option<Bytes>, StoreError>;
+#[derive(Debug)]
+struct Writer {
+    /// A replica drops it after any error, and its run with it.
+    link: Option<Link>,
+    claim: Option<Claim>,
+    closed: bool,
+}
 
-    fn select(&self, selection: &Selection) -> Result<Vec<SessionId>, StoreError>;
+impl Store {
+    /// Opens the ledger on `server`, or else the one in `folder`.
+    pub async fn open(
+        folder: &Path,
+        server: Option<Server>,
+        (chain, operator, node_key): (&Chain, Address, Address),
+        limits: Limits,
+    ) -> Result<Arc<Self>, Error> {
+        let owner = format!("{}{operator:x}", chain_prefix(chain));
+        let path = file::path(folder, &owner);
+        unblock(move || {
+            let (location, claim) = match server {
+                Some(server) => {
+                    file::hand_over(&path).map(|()| (Location::Postgres(server.into()), None))?
+                }
+                None => (Location::Sqlite(path.clone()), Some(Claim::take(&path)?)),
+            };
+            let writer = Writer { link: None, claim, closed: false }.into();
+            let readers = Database::reopen(&location, FORMAT);
+            let (run, cut_off) = Default::default();
+            let store = Self { location, limits, node_key, writer, readers, run, cut_off };
+            let is_ours = store.write(|commit| progress::adopt(commit.db, &owner))?;
+            is_ours.then(|| Arc::new(store)).ok_or(Error::ForeignLedger)
+        })
+        .await
+    }
 
-    fn resume(&self) -> Result<Resume, StoreError>;
+    /// Whether other processes may be changing it.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.location, Location::Postgres(_))
+    }
 
-    /// Retires every node key but `current`, and gives the retired ones that a session may need.
-    fn rotate_keys(
+    /// Names this replica until its connection ends. A node with a file of its own has 0.
+    pub fn run(&self) -> u64 {
+        self.run.load(Relaxed)
+    }
+
+    /// Makes all that `job` writes durable, or none of it. This blocks.
+    pub fn write<T>(&self, job: impl FnOnce(&mut Commit<'_, '_>) -> Result<T>) -> Result<T, Error> {
+        let writer = &mut *lock(&self.writer);
+        if writer.closed {
+            return Err(Error::Stopped);
+        }
+        let outcome = self.write_on(&mut writer.link, job);
+        if self.is_shared() && self.run() > 0 {
+            // A commit may have happened or not, so a replica starts anew from what is stored.
+            writer.link.take_if(|_| outcome.is_err());
+            match (&outcome, self.cut_off.swap(outcome.is_err(), Relaxed)) {
+                (Err(error), false) => tracing::error!(%error, "cannot use the ledger"),
+                (Ok(_), true) => tracing::info!("using the ledger again"),
+                _ => {}
+            }
+        }
+        outcome
+    }
+
+    /// Fails while a replica cannot write.
+    pub fn check(&self) -> Result<(), Error> {
+        if self.cut_off.load(Relaxed) { Err(Error::LedgerUnseen) } else { Ok(()) }
+    }
+
+    /// [`write`](Self::write), off the async threads.
+    pub async fn change<T: Send + 'static>(
+        self: &Arc<Self>,
+        job: impl FnOnce(&mut Commit<'_, '_>) -> Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let this = self.clone();
+        unblock(move || this.write(job)).await
+    }
+
+    pub async fn read<T: Send + 'static>(
         &self,
-        current: Option<&LocalSigner>,
-        now: Timestamp,
-    ) -> Result<Vec<LocalSigner>, StoreError>;
+        job: impl FnOnce(&mut Transaction<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        Ok(self.readers.read(job).await?)
+    }
 
     /// Waits for the work under way, and lets another process have the store.
-    fn close(&self);
+    pub async fn close(self: &Arc<Self>) {
+        self.readers.close().await;
+        let this = self.clone();
+        unblock(move || {
+            let mut writer = lock(&this.writer);
+            writer.closed = true;
+            drop((writer.link.take(), writer.claim.take()));
+        })
+        .await;
+    }
+
+    fn write_on<T>(
+        &self,
+        link: &mut Option<Link>,
+        job: impl FnOnce(&mut Commit<'_, '_>) -> Result<T>,
+    ) -> Result<T, Error> {
+        let (connection, responses) = match link {
+            Some(link) => link,
+            None => link.insert(self.connect()?),
+        };
+        Ok(connection.write(|db| job(&mut Commit { db, responses, run: self.run() }))?)
+    }
+
+    fn connect(&self) -> Result<Link, Error> {
+        let (mut connection, mut queue) = (Connection::open(&self.location, &FORMAT)?, 0);
+        if self.is_shared() {
+            let place = replicas::join(&mut connection, self.node_key, &self.limits)?;
+            self.run.store(place.run, Relaxed);
+            queue = place.queue;
+        }
+        let responses = connection.write(|db| Responses::resume(db, queue, &self.limits))?;
+        Ok((connection, responses))
+    }
 }
 
-/// One change to the store.
-#[derive(Debug)]
-pub(crate) enum Write {
-    /// Adds a session, or replaces what is known of it.
-    Session(Box<Sighting>, Schedule),
-    Schedule(SessionId, Schedule),
-    /// The `index`th record of a session's ledger. Its response, if any, goes under `key`.
-    Record {
-        session: SessionId,
-        index: u64,
-        key: u64,
-        record: Record,
-    },
-    /// Adds a session to the earnings, and deletes it with its records.
-    Forget(SessionId),
-    /// Every event up to this final block has been taken in.
-    Cursor(u64),
-    /// Deletes the responses whose time is up.
-    Expire,
-}
-
-/// What the chain has shown of a session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Sighting {
-    pub session: Session,
-    pub first_seen: Timestamp,
-    /// The block at which `session` was read.
-    pub block: u64,
-    /// The transaction that closed it.
-    pub closed_by: Option<B256>,
-    /// Set once that transaction is final.
-    pub forget_at: Option<Timestamp>,
-}
-
-/// When a session next needs the collector. The stored time may be early, but never late.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Schedule {
-    pub wake_at: Timestamp,
-    /// Whether it is open and has charges that are not claimed.
-    pub owed: bool,
-}
-
-#[derive(Debug)]
-pub(crate) struct Stored {
-    pub sighting: Sighting,
-    pub schedule: Schedule,
-    /// In order, without their responses, but with the key of each that was stored.
-    pub records: Vec<(Record, Option<u64>)>,
-}
-
-#[derive(Debug)]
-pub(crate) enum Selection {
-    /// The most overdue first.
-    Due {
-        now: Timestamp,
-        limit: usize,
-    },
-    Owed,
-    /// Those that were last read after this block.
-    ReadAfter(u64),
-    /// Those of these that the store has.
-    Among(Vec<SessionId>),
-}
-
-/// Where the last run stopped.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Resume {
-    pub cursor: Option<u64>,
-    pub last_response_key: u64,
+/// How the names of all ledgers for one chain and contract start.
+fn chain_prefix(chain: &Chain) -> String {
+    let (instance, manager) = (chain.instance(), chain.domain().payment_manager());
+    let name = request_hash("ledger", &[&instance[..], &manager[..]]);
+    format!("ledger-{}-", &format!("{name:x}")[..12])
 }

@@ -1,15 +1,15 @@
 //! The node takes its money with nobody awake.
 
-use aioum_chain::{Call, contracts::PaymentManager, keys, rusqlite::Connection};
+use aioum_chain::{Call, contracts::PaymentManager, keys};
 use aioum_core::{Redemption, SessionStatus, Units, wire::Reason};
 use aioum_devnet::testing::{Fault, USDC, key, until};
-use aioum_node::{Policy, earnings};
+use aioum_node::Policy;
+use aioum_sql::params;
 use serde_json::json;
 
 use crate::{
     buyer::{Plain, settle, terms},
     scene::{Scene, metric, scene},
-    store::ledger_path,
 };
 
 const HOUR: u64 = 3600;
@@ -66,8 +66,9 @@ async fn one_bad_voucher_does_not_stop_the_others() {
     }
     node.kill().await;
     let (id, wrong) = (sessions[1].id.0.to_be_bytes::<32>(), sessions[0].payment(USDC).signature);
-    let spoil = "UPDATE records SET signature = ? WHERE session = ? AND signature NOTNULL";
-    Connection::open(ledger_path(&scene)).unwrap().execute(spoil, (wrong.to_bytes(), id)).unwrap();
+    let spoil = "UPDATE records SET signature = $1 WHERE session = $2 AND signature IS NOT NULL";
+    let ledger = scene.ledger().await;
+    ledger.write(move |db| db.execute(spoil, params![&wrong.to_bytes(), &id])).await.unwrap();
     net.advance_time(2 * HOUR).await.unwrap();
 
     let node = scene.start().await;
@@ -132,18 +133,17 @@ async fn a_closed_session_is_deleted_and_stays_in_the_earnings() {
     let (paid, unpaid) = (Plain::open(net, &node, 10).await, Plain::open(net, &node, 10).await);
     paid.spend(&node, 3).await;
     unpaid.spend(&node, 1).await;
-    let report = async || earnings(net.chain(), &scene.state_dir()).await.unwrap()[0];
+    let report = async || scene.earnings().await[0];
     let open = report().await;
     assert_eq!((open.open_sessions, open.calls, open.uncollected), (2, 4, 4 * USDC));
 
     assert_eq!(settle(&node, paid.id).await.status, 200);
     let waived = Redemption { session_id: unpaid.id, amount: 0, voucher: None, close: true };
     net.send(keys::OPERATOR, net.chain().redeem_call(&[waived])).await;
-    let ledger = Connection::open(ledger_path(&scene)).unwrap();
     until("their rows are gone", async || {
         net.advance_time(HOUR / 2).await.unwrap();
         let rows = "SELECT (SELECT count(*) FROM sessions) + (SELECT count(*) FROM records)";
-        ledger.query_row(rows, [], |row| row.get::<_, u32>(0)).unwrap() == 0
+        scene.count(rows).await == 0
     })
     .await;
     paid.act(&node, 1, "ok").await.assert_refused(402, Reason::Closed);

@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 
 use crate::{
     buyer::{Got, get, request, tool_call},
-    scene::{Scene, act, priced, scene},
+    scene::{Scene, Store, act, priced, scene},
     upstream::Backend,
 };
 
@@ -150,10 +150,37 @@ async fn one_payment_runs_one_call_however_it_is_repeated() {
         .await
         .assert_refused(402, Reason::BadPayment);
     assert_eq!((shop.scene.runs(), shop.paid().await), (1, 1));
-    let earned =
-        aioum_node::earnings(shop.scene.net.chain(), &shop.scene.state_dir()).await.unwrap();
+    let earned = shop.scene.earnings().await;
     let earned: Vec<_> = earned.iter().map(|e| (e.service_id, e.calls, e.net)).collect();
     assert_eq!(earned, [(node.service_ids()[0], 1, USDC)]);
+}
+
+#[tokio::test]
+async fn replicas_run_one_payment_once_between_them() {
+    let shop = Shop::new(scene!(Store::Postgres)).await;
+    let first = shop.start().await;
+    let second =
+        shop.builder().await.public_url(first.url().parse().unwrap()).start().await.unwrap();
+    let payment = Payment::new(&first).await;
+    let open_gate = async {
+        until("the tool runs", async || shop.scene.runs() > 0).await;
+        shop.scene.gate.add_permits(9);
+    };
+    let asked = [&first, &second, &first, &second].map(|node| payment.act(node, "wait"));
+    for got in tokio::join!(join_all(asked), open_gate).0 {
+        assert_eq!((got.said().as_str(), settlement(&got).unwrap().success), ("run 1", true));
+    }
+    assert_eq!((shop.scene.runs(), shop.paid().await), (1, 1));
+    assert_eq!(shop.scene.earnings().await[0].collected, USDC);
+
+    shop.scene.gate.forget_permits(9);
+    let cut = Payment::new(&first).await;
+    tokio::select! {
+        _ = cut.act(&first, "wait") => unreachable!("the gate is shut"),
+        () = until("the tool runs", async || shop.scene.runs() == 2) => {}
+    }
+    tokio::join!(cut.act(&second, "wait"), first.kill()).0.assert_refused(410, Reason::Gone);
+    assert_eq!((shop.scene.runs(), shop.paid().await), (2, 1));
 }
 
 #[tokio::test]
@@ -315,7 +342,7 @@ async fn one_balance_does_not_start_more_calls_than_it_pays_for() {
 #[tokio::test]
 async fn an_api_is_paid_for_an_answer_that_succeeds() {
     let shop = Shop::new(scene!()).await;
-    let limits = Limits { max_stored_bytes: 100, ..Limits::default() };
+    let limits = Limits { max_stored_bytes: 130, ..Limits::default() };
     let (node, backend) =
         (shop.builder().await.limits(limits).start().await.unwrap(), &shop.backend);
     backend.will_answer((StatusCode::CREATED, "a".repeat(60)));

@@ -1,6 +1,9 @@
 //! A chain, a node on it, and tools that a test can steer.
+//!
+//! With `TEST_STORE=postgres`, every scene's node keeps its ledger in PostgreSQL.
 
 use std::{
+    env, fs,
     path::PathBuf,
     sync::{
         Arc,
@@ -10,15 +13,19 @@ use std::{
 
 use aioum_chain::{Chain, keys};
 use aioum_core::{Asset, SessionId, SessionStatus, Units};
-use aioum_devnet::testing::{TestNet, USDC, key, until};
-use aioum_node::{Node, NodeBuilder, Service, Tool, ToolError, ToolResult, demo};
+use aioum_devnet::testing::{Postgres, TestNet, USDC, key, until};
+use aioum_node::{
+    Earnings, Location, Node, NodeBuilder, Service, Tool, ToolError, ToolResult, demo,
+};
 use aioum_serve::{bind, loopback};
+use aioum_sql::{Database, Format};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 pub struct Scene {
     pub net: TestNet,
+    pub postgres: Option<Postgres>,
     /// How often `act` has started.
     runs: Arc<AtomicUsize>,
     /// `act` with `"do": "wait"` takes one permit.
@@ -30,17 +37,71 @@ struct Act {
     r#do: String,
 }
 
-/// A [`Scene`], or returns from the test if there is no Anvil.
+/// A [`Scene`], or returns from the test if a program is missing.
 macro_rules! scene {
     () => {
-        crate::scene::Scene::new(aioum_devnet::testnet!())
+        scene!(crate::scene::Store::of_this_run())
+    };
+    ($store:expr) => {
+        match crate::scene::Scene::new(aioum_devnet::testnet!(), $store).await {
+            Some(scene) => scene,
+            None => return,
+        }
     };
 }
 pub(crate) use scene;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Store {
+    File,
+    Postgres,
+}
+
+impl Store {
+    pub fn of_this_run() -> Self {
+        let asked = env::var("TEST_STORE");
+        if asked.is_ok_and(|store| store == "postgres") { Self::Postgres } else { Self::File }
+    }
+}
+
 impl Scene {
-    pub fn new(net: TestNet) -> Self {
-        Self { net, runs: Arc::default(), gate: Arc::new(Semaphore::new(0)) }
+    pub async fn new(net: TestNet, store: Store) -> Option<Self> {
+        let postgres = if store == Store::Postgres { Some(Postgres::start().await?) } else { None };
+        Some(Self { net, postgres, runs: Arc::default(), gate: Arc::new(Semaphore::new(0)) })
+    }
+
+    pub fn database(&self) -> Option<aioum_node::Postgres> {
+        let Location::Postgres(server) = self.postgres.as_ref()?.url().parse().unwrap() else {
+            unreachable!("its URL is PostgreSQL's")
+        };
+        Some(*server)
+    }
+
+    pub fn ledger_path(&self) -> PathBuf {
+        let mut files = fs::read_dir(self.state_dir()).unwrap().map(|file| file.unwrap().path());
+        files.find(|path| path.extension().unwrap() == "lock").unwrap().with_extension("sqlite")
+    }
+
+    /// The ledger of a node that has started, behind its back.
+    pub async fn ledger(&self) -> Database {
+        let shared = self.database().map(|server| Location::Postgres(server.into()));
+        let format =
+            Format { name: "node ledger", id: *b"AInl", version: 2, sqlite: "", postgres: "" };
+        let location = shared.unwrap_or_else(|| Location::Sqlite(self.ledger_path()));
+        Database::open(&location, format).await.unwrap()
+    }
+
+    /// The number that a query of the ledger gives.
+    pub async fn count(&self, query: &'static str) -> u64 {
+        let ledger = self.ledger().await;
+        ledger.read(|db| db.query_one(query, &[], |row| row.get(0))).await.unwrap().unwrap()
+    }
+
+    pub async fn earnings(&self) -> Vec<Earnings> {
+        match self.database() {
+            Some(database) => aioum_node::earnings_in(self.net.chain(), database).await.unwrap(),
+            None => aioum_node::earnings(self.net.chain(), &self.state_dir()).await.unwrap(),
+        }
     }
 
     pub fn runs(&self) -> usize {
@@ -75,8 +136,9 @@ impl Scene {
 
     /// A builder with a free port and no services.
     pub async fn bare(&self, chain: &Chain) -> NodeBuilder {
-        Node::builder(chain.clone(), key(keys::OPERATOR), self.state_dir())
-            .listener(bind(loopback(0)).await.unwrap())
+        let builder = Node::builder(chain.clone(), key(keys::OPERATOR), self.state_dir())
+            .listener(bind(loopback(0)).await.unwrap());
+        self.database().into_iter().fold(builder, NodeBuilder::database)
     }
 
     pub async fn builder(&self) -> NodeBuilder {

@@ -11,8 +11,11 @@ use crate::{
     scene::{act, priced, scene},
 };
 
+/// Nothing answers there, since only root could take the port.
+const PUBLIC_URL: &str = "https://127.0.0.1:1";
+
 fn public_url() -> Url {
-    "https://node.example.com".parse().unwrap()
+    PUBLIC_URL.parse().unwrap()
 }
 
 #[tokio::test]
@@ -34,7 +37,7 @@ async fn a_second_start_sends_nothing_and_a_change_only_itself() {
     };
     let (ids, sent) = start([demo::service(), demo::other_assets()]).await;
     assert_eq!(chain.stake(operator).await.unwrap(), 12_000 * 10u128.pow(18));
-    assert_eq!(chain.endpoint(operator).await.unwrap().unwrap(), "https://node.example.com");
+    assert_eq!(chain.endpoint(operator).await.unwrap().unwrap(), PUBLIC_URL);
     assert_eq!(start([demo::service(), demo::other_assets()]).await, (ids.clone(), sent));
 
     let eth_only = Service::new(demo::CATEGORY).tools(demo::tools()).price(Asset::Eth.amount(5));
@@ -147,11 +150,10 @@ async fn a_replaced_key_goes_on_serving_its_sessions() {
         bound.assert_settles_at(net, &node, 1).await;
     }
     node.shutdown().await.unwrap();
-    let (ledger, secret) = (
-        std::fs::read(crate::store::ledger_path(&scene)).unwrap(),
-        key(keys::OPERATOR).expose_secret(),
-    );
-    assert!(!ledger.windows(32).any(|bytes| bytes == secret));
+    let ledger = scene.ledger().await;
+    let kept = ledger.read(|db| db.query("SELECT secret FROM node_keys", &[], |row| row.get(0)));
+    let kept: Vec<[u8; 32]> = kept.await.unwrap();
+    assert!(kept.len() == 2 && !kept.contains(&key(keys::OPERATOR).expose_secret()));
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use aioum_chain::Chain;
-use aioum_node::Earnings;
+use aioum_node::{Earnings, Postgres};
 use serde::Serialize;
 
 use crate::{Context, Result};
@@ -27,7 +27,12 @@ struct Row {
     lost: String,
 }
 
-pub async fn show(chain: &Chain, state_dir: &Path, cx: &Context) -> Result {
+pub async fn show(
+    chain: &Chain,
+    state_dir: &Path,
+    database: Option<Postgres>,
+    cx: &Context,
+) -> Result {
     let row = |earnings: Earnings| {
         let Earnings { service_id, asset, sessions, open_sessions, calls, .. } = earnings;
         let money = |units| match chain.deployments().asset_at(asset) {
@@ -39,6 +44,9 @@ pub async fn show(chain: &Chain, state_dir: &Path, cx: &Context) -> Result {
         let service_id = service_id.to_string();
         Row { service_id, sessions, open_sessions, calls, collected, net, uncollected, lost }
     };
-    let earnings = aioum_node::earnings(chain, state_dir).await?.into_iter().map(row).collect();
-    cx.out.show(&Report { earnings })
+    let earnings = match database {
+        Some(database) => aioum_node::earnings_in(chain, database).await?,
+        None => aioum_node::earnings(chain, state_dir).await?,
+    };
+    cx.out.show(&Report { earnings: earnings.into_iter().map(row).collect() })
 }

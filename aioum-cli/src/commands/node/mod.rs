@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use aioum_chain::{Network, keys};
 use aioum_core::Address;
-use aioum_node::{Error, McpServer, NODE_PORT, Node, NodeBuilder, demo};
+use aioum_node::{Error, Location, McpServer, NODE_PORT, Node, NodeBuilder, Postgres, demo};
 use aioum_serve::{BindError, Listener, bind, loopback};
 use aioum_trust::Account;
 use serde_json::json;
@@ -76,14 +76,18 @@ pub async fn run(args: Args, cx: &Context) -> Result {
     let setup = Setup::new(settings, service, config)?;
     let state_dir = setup.settings.state_dir.clone();
     let state_dir = state_dir.map_or_else(|| cx.home().map(|home| home.join("node")), Ok)?;
+    let database = setup.database()?;
     if action == Action::Earnings {
-        return earnings::show(&cx.chain().await?, &state_dir, cx).await;
+        return earnings::show(&cx.chain().await?, &state_dir, database, cx).await;
     }
     let plans = setup.plans()?;
     let chain = cx.chain().await?;
     let key = key.signer(chain.network(), setup.devnet_account(chain.network())?)?;
     let node_key = node_key.map_or(key.address(), |account| account.0);
     let mut builder = setup.apply(Node::builder(chain, key, state_dir));
+    if let Some(database) = database {
+        builder = builder.database(database);
+    }
     if action == Action::Serve {
         builder = setup.listen(builder).await?;
     }
@@ -150,6 +154,8 @@ impl Setup {
         mut service: ServiceSettings,
         path: Option<PathBuf>,
     ) -> Result<Self> {
+        // An empty variable is no setting, and must not hide the file's.
+        settings.store.take_if(|url| url.trim().is_empty());
         let given = service.keys();
         let Some(path) = path else {
             if given == ["demo"] {
@@ -169,6 +175,20 @@ impl Setup {
         let services = self.settings.service.iter().enumerate();
         let plans = services.map(|(index, service)| Plan::new(index, service));
         plans.map(|plan| plan.map_err(|mistake| self.failure(&mistake))).collect()
+    }
+
+    /// Not parsed with the other settings, whose complaints would repeat the password.
+    fn database(&self) -> Result<Option<Postgres>> {
+        let words = match self.settings.store.as_deref().map(str::parse) {
+            None => return Ok(None),
+            Some(Ok(Location::Postgres(server))) => return Ok(Some(*server)),
+            Some(Ok(Location::Sqlite(_))) => {
+                "give a postgres:// URL; without one, the ledger is a file in the state folder"
+                    .into()
+            }
+            Some(Err(error)) => error.to_string(),
+        };
+        Err(self.failure(&Mistake { service: None, key: "store", words }))
     }
 
     /// The account to use on the devnet. Elsewhere, nothing is staked for the demo by accident.

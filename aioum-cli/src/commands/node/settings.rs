@@ -36,6 +36,10 @@ pub struct Settings {
     /// The folder for the ledger [default: $AIOUM_HOME/node]
     #[arg(long, value_name = "FOLDER")]
     pub state_dir: Option<PathBuf>,
+    /// Keep the ledger in this PostgreSQL database, which replicas can share; use the variable if
+    /// the URL holds a password
+    #[arg(long, env = "AIOUM_NODE_STORE", hide_env_values = true, value_name = "URL")]
+    pub store: Option<String>,
     /// Run for this operator, with the node key that it has registered
     #[arg(long, value_name = "ADDRESS")]
     pub operator: Option<Parsed<Account>>,
@@ -51,6 +55,9 @@ pub struct Settings {
     /// How long a shutdown waits for calls, and then for claims [default: 60s]
     #[arg(long, value_name = "TIME")]
     drain_timeout: Option<Parsed<Wait>>,
+    /// How long a replica may be silent before the others go on without it [default: 10s]
+    #[arg(long, value_name = "TIME")]
+    replica_timeout: Option<Parsed<Wait>>,
     /// Settle a session that has had no call for this long [default: 1h]
     #[arg(long, value_name = "TIME")]
     idle_timeout: Option<Parsed<Wait>>,
@@ -156,7 +163,7 @@ impl Settings {
         either! {
             listen public_url metrics state_dir operator stake call_timeout stream_timeout
             drain_timeout idle_timeout claim_after_calls max_running_calls max_body response_ttl
-            max_stored max_spooled
+            max_stored max_spooled store replica_timeout
         }
     }
 
@@ -167,6 +174,8 @@ impl Settings {
             call_timeout: value(&self.call_timeout).map_or(usual.call_timeout, |wait| wait.0),
             stream_timeout: value(&self.stream_timeout).map_or(usual.stream_timeout, |wait| wait.0),
             drain_timeout: value(&self.drain_timeout).map_or(usual.drain_timeout, |wait| wait.0),
+            replica_timeout: value(&self.replica_timeout)
+                .map_or(usual.replica_timeout, |wait| wait.0),
             response_ttl: value(&self.response_ttl).map_or(usual.response_ttl, |wait| wait.0),
             max_body_bytes: max_body.unwrap_or(usual.max_body_bytes),
             max_stored_bytes: value(&self.max_stored).map_or(usual.max_stored_bytes, |size| size.0),

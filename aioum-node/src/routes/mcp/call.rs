@@ -58,7 +58,7 @@ impl Exchange<'_> {
             Start::Run(ticket) => ticket,
             Start::Ended(ended) => return Ok(ended),
         };
-        let (tool, limit) = (ware.source(ticket.service_id()).clone(), till.limits.call_timeout);
+        let (tool, limit) = (ware.source(ticket.service_id).clone(), till.limits.call_timeout);
         let work = async move {
             if !tool.pure {
                 ticket.secure().await?;

@@ -1,3 +1,8 @@
+-- One row. `owner` names the chain and the operator, and `alone` is set once no other ledger was
+-- found to serve for them.
+CREATE TABLE progress (owner TEXT, alone INTEGER NOT NULL, final_block INTEGER) STRICT;
+INSERT INTO progress VALUES (NULL, 0, NULL);
+
 CREATE TABLE sessions (
     id BLOB NOT NULL UNIQUE,
     wake_at INTEGER NOT NULL,
@@ -7,7 +12,7 @@ CREATE TABLE sessions (
     sighting TEXT NOT NULL
 ) STRICT;
 CREATE INDEX sessions_due ON sessions (wake_at);
-CREATE INDEX sessions_owed ON sessions (owed) WHERE owed;
+CREATE INDEX sessions_owed ON sessions (owed) WHERE owed = 1;
 CREATE INDEX sessions_block ON sessions (block);
 
 -- Each session's ledger is a log, so a commit touches one page of it however many calls it holds.
@@ -20,16 +25,30 @@ CREATE TABLE records (
     time INTEGER,
     amount BLOB,
     signature BLOB,
+    run INTEGER,
     outcome INTEGER,
     response_hash BLOB,
     response INTEGER,
     PRIMARY KEY (session, number)
 ) STRICT, WITHOUT ROWID;
 
--- A queue: keys rise, and the lowest are deleted first.
 CREATE TABLE responses (key INTEGER PRIMARY KEY, stored_at INTEGER NOT NULL, body BLOB NOT NULL) STRICT;
 
--- The totals of the sessions that have been deleted.
+-- The x402 payments that a call has run for. An id is the payer, then the nonce.
+CREATE TABLE sales (
+    id BLOB PRIMARY KEY,
+    fingerprint BLOB NOT NULL,
+    since_block INTEGER NOT NULL,
+    forget_at INTEGER NOT NULL,
+    run INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    response INTEGER,
+    response_hash BLOB,
+    transaction_hash TEXT
+) STRICT, WITHOUT ROWID;
+CREATE INDEX sales_by_age ON sales (forget_at);
+
+-- The totals of the x402 sales, and of the sessions that have been deleted.
 CREATE TABLE earnings (
     service INTEGER NOT NULL,
     asset BLOB NOT NULL,
@@ -37,7 +56,4 @@ CREATE TABLE earnings (
     PRIMARY KEY (service, asset)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE node_keys (secret BLOB PRIMARY KEY, retired_at INTEGER) STRICT, WITHOUT ROWID;
-
-CREATE TABLE progress (final_block INTEGER) STRICT;
-INSERT INTO progress VALUES (NULL)
+CREATE TABLE node_keys (secret BLOB PRIMARY KEY, retired_at INTEGER) STRICT, WITHOUT ROWID

@@ -1,0 +1,102 @@
+//! A call that has been let in.
+
+use std::{sync::Arc, time::Instant};
+
+use aioum_core::{
+    Address, B256, Bytes, Call, Outcome, ServiceId, SessionId, SignedReceipt,
+    node::{Gated, Ledger, Position},
+    response_hash,
+    wire::Refused,
+};
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::{Till, account::Account, journal::Promise};
+use crate::Error;
+
+/// The right to serve one call. Dropped unfinished, it ends the call unbilled.
+#[derive(Debug)]
+pub(crate) struct Ticket {
+    pub service_id: ServiceId,
+    session_id: SessionId,
+    till: Arc<Till>,
+    account: Arc<Account>,
+    call: Call,
+    admitted: Position,
+    /// The key that the payer expects on the receipt.
+    node_key: Option<Address>,
+    started: Instant,
+    ended: bool,
+    _running: TaskTrackerToken,
+}
+
+impl Ticket {
+    pub(super) fn new(
+        till: Arc<Till>,
+        account: Arc<Account>,
+        ledger: &Ledger,
+        call: Gated<Call>,
+    ) -> Self {
+        Self {
+            service_id: ledger.session().service_id,
+            session_id: ledger.session().id,
+            _running: till.running.token(),
+            till,
+            account,
+            call: call.value,
+            admitted: call.after,
+            node_key: ledger.node_key(),
+            started: Instant::now(),
+            ended: false,
+        }
+    }
+
+    /// Returns when a crash can no longer lose the call. Work with side effects waits for that.
+    pub async fn secure(&self) -> Result<(), Refused> {
+        Ok(self.till.book.journal.flush(self.admitted, self.till.is_alone()).await?)
+    }
+
+    /// Ends the call, and gives its receipt once that is durable.
+    ///
+    /// `response` is kept for retries, unless it is empty or too long. After an error it is not
+    /// known to be paid for, and must not reach the buyer.
+    pub async fn finish(
+        mut self,
+        outcome: Outcome,
+        response_hash: B256,
+        response: Bytes,
+    ) -> Result<SignedReceipt, Refused> {
+        let fits = response.len() <= self.till.limits.max_stored_response_bytes;
+        let promise = self.end(outcome, response_hash, if fits { response } else { Bytes::new() });
+        let promise = promise.await?.ok_or(Error::Overtaken)?;
+        Ok(self.till.book.journal.sign(promise, self.till.is_alone()).await?)
+    }
+
+    /// There is no receipt if a replica has ended the call first, having taken this one for dead.
+    fn end(
+        &mut self,
+        outcome: Outcome,
+        hash: B256,
+        response: Bytes,
+    ) -> impl Future<Output = Result<Option<Promise>, Error>> + use<> {
+        self.ended = true;
+        let (call, node_key, took) = (self.call, self.node_key, self.started.elapsed());
+        tracing::debug!(session = %self.session_id, call = %call.id, ?outcome, ?took, "a call ended");
+        self.till.metrics.call_ended(self.service_id, outcome, took);
+        let ended = self.till.book.change(&self.account, move |page| {
+            let now = page.book.view.now();
+            let receipt =
+                page.update(|ledger, pen| ledger.finish(call, outcome, hash, response, now, pen));
+            Some(page.book.journal.promise(receipt?, node_key))
+        });
+        self.account.changed.notify_waiters();
+        ended
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        if !self.ended {
+            drop(self.end(Outcome::Interrupted, response_hash(&[]), Bytes::new()));
+        }
+    }
+}

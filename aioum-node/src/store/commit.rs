@@ -1,0 +1,53 @@
+//! One transaction of the node's writer.
+
+use aioum_chain::now;
+use aioum_core::node::Record;
+use aioum_sql::{Result, Transaction, params};
+
+use super::{Write, earnings, responses::Responses, rows};
+
+#[derive(Debug)]
+pub(crate) struct Commit<'a, 'db> {
+    pub db: &'a mut Transaction<'db>,
+    pub responses: &'a mut Responses,
+    /// See [`Store::run`](super::Store::run).
+    pub run: u64,
+}
+
+impl Commit<'_, '_> {
+    /// Each kind of row is written at a fixed point, so that two replicas cannot deadlock.
+    pub fn apply(&mut self, writes: &[Write]) -> Result<()> {
+        let (db, mut records, mut bodies) = (&mut *self.db, Vec::new(), Vec::new());
+        let (mut forgotten, mut cursor, mut expire) = (Vec::new(), None, false);
+        for write in writes {
+            match write {
+                Write::Add(sighting, schedule) => rows::add(db, sighting, *schedule)?,
+                Write::Sighting(sighting, schedule) => rows::replace(db, sighting, *schedule)?,
+                Write::Schedule(id, schedule) => rows::reschedule(db, *id, *schedule)?,
+                Write::Record(session, number, record) => {
+                    let response = match record {
+                        Record::Finished { response, .. } if !response.is_empty() => {
+                            Some(bodies.push_mut(self.responses.place(response)).key)
+                        }
+                        _ => None,
+                    };
+                    records.push(rows::NewRecord::new(*session, *number, record, response));
+                }
+                Write::Forget(id) => forgotten.push(*id),
+                Write::Cursor(block) => cursor = Some(*block),
+                Write::Expire => expire = true,
+            }
+        }
+        rows::append(db, &records, self.run)?;
+        self.responses.keep(db, &bodies)?;
+        for id in forgotten {
+            earnings::add_session(db, id)?;
+            rows::delete(db, id)?;
+        }
+        if expire {
+            self.responses.expire(db)?;
+            db.execute("DELETE FROM sales WHERE forget_at < $1", params![now()])?;
+        }
+        cursor.map_or(Ok(()), |block| self.advance_cursor(block))
+    }
+}

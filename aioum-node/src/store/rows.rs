@@ -1,0 +1,183 @@
+//! Sessions and their ledgers, to and from rows.
+
+use std::fmt;
+
+use aioum_core::{
+    B256, Bytes, Call, Outcome, Receipt, Session, SessionId, Signature, Units, Voucher,
+    node::Record,
+};
+use aioum_sql::{Error, Result, Row, Transaction, Value, params};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{NEVER, Schedule, Selection, Sighting, Stored};
+
+/// The columns that [`session`] reads.
+pub(super) const SESSION: &str = "sighting, wake_at, owed";
+/// The columns that [`record`] reads.
+pub(super) const RECORD: &str =
+    "call, request_hash, time, amount, signature, run, outcome, response_hash";
+
+/// A record, with the bytes that its row borrows.
+#[derive(Debug)]
+pub(super) struct NewRecord<'a> {
+    session: [u8; 32],
+    number: u64,
+    record: &'a Record,
+    voucher: Option<([u8; 16], [u8; 65])>,
+    response: Option<u64>,
+}
+
+impl<'a> NewRecord<'a> {
+    pub fn new(session: SessionId, number: u64, record: &'a Record, response: Option<u64>) -> Self {
+        let voucher = match record {
+            Record::Admitted {
+                voucher: Some(Voucher { cumulative_amount, signature }), ..
+            } => Some((cumulative_amount.to_be_bytes(), signature.to_bytes())),
+            _ => None,
+        };
+        Self { session: key(session), number, record, voucher, response }
+    }
+
+    fn row(&self, run: u64) -> [Value<'_>; 11] {
+        let (call, time, run, receipt) = match self.record {
+            Record::Admitted { call, time, .. } => (Some(call), Some(*time), Some(run), None),
+            Record::Finished { receipt, .. } => {
+                (Some(&receipt.call), Some(receipt.time), None, Some(receipt))
+            }
+            Record::Closing => (None, None, None, None),
+        };
+        *params![
+            &self.session,
+            self.number,
+            call.map(|call| &call.id.0),
+            call.map(|call| &call.request_hash.0),
+            time,
+            self.voucher.as_ref().map(|(amount, _)| amount),
+            self.voucher.as_ref().map(|(_, signature)| signature),
+            run,
+            receipt.map(|receipt| receipt.outcome as u64),
+            receipt.map(|receipt| &receipt.response_hash.0),
+            self.response,
+        ]
+    }
+}
+
+pub(super) fn append(db: &mut Transaction<'_>, records: &[NewRecord<'_>], run: u64) -> Result<()> {
+    let rows: Vec<_> = records.iter().map(|record| record.row(run)).collect();
+    db.execute_rows("INSERT INTO records VALUES $rows", &[], &rows).map(drop)
+}
+
+pub(super) fn add(db: &mut Transaction<'_>, sighting: &Sighting, schedule: Schedule) -> Result<()> {
+    let insert = "INSERT INTO sessions VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING";
+    put(db, insert, sighting, schedule)
+}
+
+pub(super) fn replace(db: &mut Transaction<'_>, new: &Sighting, schedule: Schedule) -> Result<()> {
+    let update = "UPDATE sessions
+        SET wake_at = $2, owed = $3, block = $4, first_seen = $5, sighting = $6 WHERE id = $1";
+    put(db, update, new, schedule)
+}
+
+fn put(db: &mut Transaction<'_>, sql: &str, sighting: &Sighting, schedule: Schedule) -> Result<()> {
+    let Sighting { session, block, first_seen, .. } = *sighting;
+    let (wake_at, owed) = (schedule.wake_at.min(NEVER), u64::from(schedule.owed));
+    let (id, json) = (key(session.id), to_json(sighting));
+    db.execute(sql, params![&id, wake_at, owed, block, first_seen, &json]).map(drop)
+}
+
+pub(super) fn reschedule(db: &mut Transaction<'_>, id: SessionId, new: Schedule) -> Result<()> {
+    let update = "UPDATE sessions SET wake_at = $1, owed = $2 WHERE id = $3";
+    db.execute(update, params![new.wake_at.min(NEVER), u64::from(new.owed), &key(id)]).map(drop)
+}
+
+pub(super) fn delete(db: &mut Transaction<'_>, id: SessionId) -> Result<()> {
+    db.execute("DELETE FROM records WHERE session = $1", params![&key(id)])?;
+    db.execute("DELETE FROM sessions WHERE id = $1", params![&key(id)]).map(drop)
+}
+
+pub(crate) fn load(db: &mut Transaction<'_>, id: SessionId) -> Result<Option<Stored>> {
+    let query = format!("SELECT {SESSION} FROM sessions WHERE id = $1");
+    let Some(mut stored) = db.query_one(&query, params![&key(id)], session)? else {
+        return Ok(None);
+    };
+    let query = format!("SELECT {RECORD} FROM records WHERE session = $1 ORDER BY number");
+    let session = stored.sighting.session;
+    stored.records = db.query(&query, params![&key(id)], |row| record(row, &session))?;
+    Ok(Some(stored))
+}
+
+/// The key of the response that came with a session's record of that number.
+pub(crate) fn response_key(
+    db: &mut Transaction<'_>,
+    session: SessionId,
+    number: u64,
+) -> Result<Option<u64>> {
+    let query = "SELECT response FROM records WHERE session = $1 AND number = $2";
+    Ok(db.query_one(query, params![&key(session), number], |row| row.get(0))?.flatten())
+}
+
+pub(crate) fn select(db: &mut Transaction<'_>, selection: &Selection) -> Result<Vec<SessionId>> {
+    let id = |row: Row<'_>| Ok(B256::new(row.get(0)?).into());
+    match selection {
+        Selection::Due { now, limit } => {
+            let query = "SELECT id FROM sessions WHERE wake_at <= $1 ORDER BY wake_at LIMIT $2";
+            db.query(query, params![*now, *limit], id)
+        }
+        Selection::Owed => db.query("SELECT id FROM sessions WHERE owed = 1", &[], id),
+        Selection::ReadIn(blocks) => {
+            let query = "SELECT id FROM sessions WHERE block BETWEEN $1 AND $2";
+            db.query(query, params![*blocks.start(), NEVER.min(*blocks.end())], id)
+        }
+        Selection::Among(wanted) => {
+            let keys: Vec<_> = wanted.iter().copied().map(key).collect();
+            let rows: Vec<_> = keys.iter().map(|key| [key.into()]).collect();
+            db.query_rows("SELECT id FROM sessions WHERE id IN ($rows)", &[], &rows, id)
+        }
+    }
+}
+
+/// A session without its records.
+pub(super) fn session(row: Row<'_>) -> Result<Stored> {
+    let schedule = Schedule { wake_at: row.get(1)?, owed: row.get::<u64>(2)? == 1 };
+    Ok(Stored { sighting: from_json(row)?, schedule, records: Vec::new() })
+}
+
+pub(super) fn record(row: Row<'_>, session: &Session) -> Result<(Record, u64)> {
+    let Some(id) = row.get::<Option<[u8; 16]>>(0)? else { return Ok((Record::Closing, 0)) };
+    let call = Call { id: id.into(), request_hash: B256::new(row.get(1)?) };
+    let time = row.get(2)?;
+    let Some(code) = row.get::<Option<u64>>(6)? else {
+        let voucher = row.get::<Option<[u8; 16]>>(3)?.map(|amount| -> Result<Voucher> {
+            let signature = Signature::from_slice(row.get(4)?).map_err(damaged)?;
+            Ok(Voucher { cumulative_amount: Units::from_be_bytes(amount), signature })
+        });
+        return Ok((Record::Admitted { call, voucher: voucher.transpose()?, time }, row.get(5)?));
+    };
+    let outcome = code.try_into().ok().and_then(Outcome::from_code);
+    let receipt = Receipt {
+        session_id: session.id,
+        call,
+        response_hash: B256::new(row.get(7)?),
+        outcome: outcome.ok_or_else(|| damaged(format_args!("there is no outcome {code}")))?,
+        price: session.price,
+        time,
+    };
+    Ok((Record::Finished { receipt, response: Bytes::new() }, 0))
+}
+
+pub(super) fn key(id: SessionId) -> [u8; 32] {
+    B256::from(id).0
+}
+
+pub(super) fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("stored types have only string keys")
+}
+
+/// Reads the first column.
+pub(super) fn from_json<T: DeserializeOwned>(row: Row<'_>) -> Result<T> {
+    serde_json::from_str(row.get(0)?).map_err(damaged)
+}
+
+fn damaged(reason: impl fmt::Display) -> Error {
+    Error::Damaged(reason.to_string())
+}
