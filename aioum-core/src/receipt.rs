@@ -1,5 +1,7 @@
 //! The node's signed statement of how a call ended.
 
+use std::sync::LazyLock;
+
 use alloy_primitives::{Address, B256, U256, keccak256};
 use alloy_sol_types::SolStruct;
 use serde::{Deserialize, Serialize};
@@ -11,6 +13,10 @@ use crate::{
 
 /// No batch holds 2^32 receipts.
 const LONGEST_PATH: usize = 32;
+
+/// `eip712_hash_struct` would work it out again for each receipt.
+static RECEIPT_TYPE: LazyLock<B256> =
+    LazyLock::new(|| keccak256(eip712::CallReceipt::eip712_encode_type().as_bytes()));
 
 /// How a call ended. It never changes, and only [`Outcome::Ok`] is billed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -98,7 +104,8 @@ impl Receipt {
             price: U256::from(self.price),
             time: self.time,
         };
-        keccak256(typed.eip712_hash_struct())
+        let fields = typed.eip712_encode_data();
+        keccak256(keccak256([RECEIPT_TYPE.as_slice(), &fields].concat()))
     }
 }
 

@@ -3,7 +3,7 @@
 use alloy_primitives::B256;
 use serde::{Deserialize, Serialize};
 
-use super::{JsonError, canonical_json};
+use super::{JsonError, canonical::canonical};
 use crate::{Payment, SessionId, Signature, Units, decimal, relay::RequestClose, request_hash};
 
 /// A tool and its arguments, checked and hashed.
@@ -17,7 +17,7 @@ pub struct ToolCall<'a> {
 impl<'a> ToolCall<'a> {
     /// `arguments` is the text of a JSON object. Key order and spacing do not change the hash.
     pub fn new(name: &'a str, arguments: &'a str) -> Result<Self, JsonError> {
-        let canonical = canonical_json(arguments)?;
+        let canonical = canonical(arguments)?;
         if !canonical.starts_with(b"{") {
             return Err(JsonError::NotAnObject);
         }
@@ -86,5 +86,8 @@ pub struct SettleReply {
 }
 
 pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).expect("wire types have only string keys")
+    // Room for a payment, or a receipt from a batch of some dozens.
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, value).expect("wire types have only string keys");
+    json
 }
