@@ -176,7 +176,7 @@ impl Fetcher {
     }
 }
 
-async fn within(
+pub(crate) async fn within(
     limits: Limits,
     response: impl Future<Output = Result<Response, FetchError>>,
 ) -> Result<Vec<u8>, FetchError> {

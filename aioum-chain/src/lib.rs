@@ -19,6 +19,7 @@ mod dispute;
 mod error;
 mod exact;
 pub mod fetch;
+mod hello;
 pub mod http;
 pub mod keys;
 mod logs;
@@ -41,6 +42,7 @@ pub use crate::{
     chain::Chain,
     dispute::{EvidenceError, EvidenceUri, RaiseDispute},
     error::Error,
+    hello::{HelloError, verify_node},
     logs::{LogFilter, SessionEvent},
     network::{Network, NetworkError, NetworkOptions, devnet_deployments_path},
     reads::Service,

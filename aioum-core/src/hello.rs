@@ -27,10 +27,32 @@ pub struct Impostor {
 }
 
 impl Hello {
+    /// Where a node is asked, below its URL.
+    pub const PATH: &str = "/hello";
+
+    /// The query that goes with [`Hello::PATH`]. Draw a new random `nonce` each time.
+    pub fn query(nonce: B256) -> String {
+        format!("nonce={nonce}")
+    }
+
     /// Answers a challenge.
     pub fn sign(key: &LocalSigner, domain: &Domain, operator: Address, nonce: B256) -> Self {
         let signature = key.sign_digest(&domain.digest(&eip712::NodeHello { operator, nonce }));
         Self { operator, nonce, signature }
+    }
+
+    /// Reads a node's answer and [verifies](Self::verify) it.
+    pub fn read(
+        answer: &[u8],
+        domain: &Domain,
+        operator: Address,
+        node_key: Address,
+        nonce: B256,
+    ) -> Result<(Self, PublicKey), Impostor> {
+        let Self { signature, .. } =
+            serde_json::from_slice(answer).map_err(|_| Impostor { operator, node_key })?;
+        let hello = Self { operator, nonce, signature };
+        Ok((hello, hello.verify(domain, operator, node_key, nonce)?))
     }
 
     /// Gives the node's public key if it answered `nonce` with `node_key`.

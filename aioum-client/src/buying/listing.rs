@@ -1,19 +1,22 @@
 //! What must hold before any money moves. Terms come from the chain, never from the node.
 
+use std::time::Duration;
+
 use aioum_chain::{
+    HelloError,
     contracts::{PaymentManager, StakingManager},
-    random,
+    fetch::FetchError,
+    verify_node,
 };
-use aioum_core::{Address, B256, Hello, ServiceId, Units, wire::Offer};
+use aioum_core::{Address, Hello, ServiceId, Units, wire::Offer};
 use backon::Retryable;
 
 use super::Buyer;
 use crate::{
     error::{Error, Result},
     keeping::UNANSWERED_CALLS,
-    target::{Seller, Target},
+    target::{self, Seller, Target},
     tasks::FEW_TRIES,
-    transport::{self, SMALL_REPLY},
 };
 
 /// A service as the chain lists it, at a node that has proved its key.
@@ -109,19 +112,17 @@ impl Buyer {
             _ => self.options.permit(operator, price)?,
         }
 
-        let (deployed, nonce) = (chain.deployments(), B256::new(random()));
-        let reads = async {
+        let deployed = chain.deployments();
+        let room = async {
             let open = PaymentManager::activeSessionCountCall { operator };
-            Ok::<_, Error>(tokio::try_join!(
-                chain.node_signer(operator),
+            Ok(tokio::try_join!(
                 chain
                     .call(deployed.staking_manager, StakingManager::maxConcurrentCall { operator }),
                 chain.call(deployed.payment_manager, open),
             )?)
         };
-        let ((node_key, capacity, open), hello) =
-            tokio::try_join!(reads, self.hello(target, nonce))?;
-        hello.verify(chain.domain(), operator, node_key, nonce).map_err(Error::bad_offer)?;
+        let ((capacity, open), (hello, node_key)) =
+            tokio::try_join!(room, self.hello(target, operator))?;
         if capacity.is_zero() {
             return Err(bad(format!("belongs to {operator}, which has too little stake")));
         }
@@ -130,19 +131,24 @@ impl Buyer {
                 format!("operator {operator} has all the {capacity} sessions its stake allows");
             return Err(Error::not_served(full));
         }
-        Ok(Listing { service_id, operator, price, hello: Hello { nonce, ..hello }, node_key })
+        Ok(Listing { service_id, operator, price, hello, node_key })
     }
 
-    async fn hello(&self, target: &Target, nonce: B256) -> Result<Hello> {
-        let mut url = target.route("hello");
-        url.query_pairs_mut().append_pair("nonce", &nonce.to_string());
-        let client = self.keeper.http_for(target)?;
-        let ask = || transport::receive(client.get(url.clone()), SMALL_REPLY);
-        let received = ask.retry(FEW_TRIES).await.map_err(|e| transport::unreachable(&url, e))?;
-        serde_json::from_slice(received.bytes()).map_err(|_| {
-            let status = received.status;
-            Error::bad_offer(format!("the node gave no proof of its key (HTTP {status})"))
-        })
+    /// The node's proof, and the key that it proves.
+    async fn hello(&self, target: &Target, operator: Address) -> Result<(Hello, Address)> {
+        let (chain, client, url) =
+            (&self.keeper.chain, self.keeper.http_for(target)?, target.url());
+        let node_key = chain.node_signer(operator).await?;
+        // The call's own timeout is the limit.
+        let ask = || verify_node(client, url, chain.domain(), operator, node_key, Duration::MAX);
+        let is_passing = |error: &_| matches!(error, HelloError::Fetch(FetchError::Unreachable(_)));
+        match ask.retry(FEW_TRIES).when(is_passing).await {
+            Ok(hello) => Ok((hello, node_key)),
+            Err(HelloError::Fetch(FetchError::Unreachable(reason))) => {
+                Err(Error::Unreachable { url: target::shown(url), reason })
+            }
+            Err(error) => Err(Error::bad_offer(error)),
+        }
     }
 
     /// An operator has one window, however many sessions it goes through.

@@ -97,7 +97,7 @@ fn returned<C: SolCall>(answers: &[u8], id: u8) -> Result<C::Return> {
 /// The path at which a GET makes a node prove its key. Draw a new random `nonce` each time.
 #[uniffi::export]
 pub fn hello_path(nonce: Bytes32) -> Result<String> {
-    Ok(format!("/hello?nonce={nonce}"))
+    Ok(format!("{}?{}", Hello::PATH, Hello::query(nonce)))
 }
 
 /// A node that has proved that it holds its operator's registered key.
@@ -119,10 +119,8 @@ impl VerifiedNode {
         nonce: Bytes32,
         answer: &[u8],
     ) -> Result<Self> {
-        let impostor = aioum_core::Impostor { operator, node_key };
-        let hello: Hello = serde_json::from_slice(answer).map_err(|_| impostor)?;
         let domain = domain.into();
-        let key = hello.verify(&domain, operator, node_key, nonce)?;
-        Ok(Self { domain, hello: Hello { operator, nonce, ..hello }, key })
+        let (hello, key) = Hello::read(answer, &domain, operator, node_key, nonce)?;
+        Ok(Self { domain, hello, key })
     }
 }

@@ -3,11 +3,11 @@
 use std::{collections::HashMap, sync::Arc};
 
 use aioum_chain::{
-    Url,
+    HelloError, Url,
     fetch::{FetchError, Fetcher, Limits},
-    random,
+    verify_node,
 };
-use aioum_core::{B256, Domain, Hello, Impostor, ServiceId, decimal, market::Api};
+use aioum_core::{Domain, ServiceId, decimal, market::Api};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
@@ -16,7 +16,6 @@ use super::{
     catalogue::{Source, Tools},
 };
 
-const MAX_HELLO_BYTES: usize = 4096;
 const MAX_PAGES: usize = 100;
 
 /// Why a node is not live.
@@ -29,7 +28,7 @@ pub enum Problem {
     #[error("{0} gave an unusable answer: {1}")]
     Unusable(&'static str, serde_json::Error),
     #[error(transparent)]
-    Impostor(#[from] Impostor),
+    Hello(#[from] HelloError),
     #[error("tools/list has more than {MAX_PAGES} pages")]
     Endless,
 }
@@ -69,11 +68,9 @@ impl Visit<'_> {
     /// What the node says of the operator's own services. Of any other it is not believed.
     pub async fn make(self) -> Result<Vec<Source>, Problem> {
         let Target { operator, key, services, .. } = self.target;
-        let (nonce, mut url) = (B256::from(random()), self.url("hello")?);
-        url.set_query(Some(&format!("nonce={nonce}")));
-        let hello =
-            self.fetcher.get(url.as_str(), Limits { bytes: MAX_HELLO_BYTES, ..self.limits });
-        read::<Hello>("GET /hello", hello.await)?.verify(self.domain, *operator, *key, nonce)?;
+        let url = self.endpoint()?;
+        let client = self.fetcher.client_for(&url).map_err(HelloError::from)?;
+        verify_node(client, &url, self.domain, *operator, *key, self.limits.time).await?;
 
         let entries = self.fetcher.get(self.url("services")?.as_str(), self.limits).await;
         let entries: Vec<Entry> = read("GET /services", entries)?;
@@ -122,11 +119,13 @@ impl Visit<'_> {
         tokio::time::timeout(self.limits.time, pages).await.map_err(|_| too_slow)?
     }
 
-    fn url(&self, path: &str) -> Result<Url, Problem> {
+    fn endpoint(&self) -> Result<Url, Problem> {
         let url = Url::parse(&self.target.endpoint).ok();
-        let mut url = url
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or(Problem::NoEndpoint)?;
+        url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(Problem::NoEndpoint)
+    }
+
+    fn url(&self, path: &str) -> Result<Url, Problem> {
+        let mut url = self.endpoint()?;
         url.path_segments_mut().map_err(|()| Problem::NoEndpoint)?.pop_if_empty().push(path);
         Ok(url)
     }
