@@ -19,6 +19,8 @@ use url::{Host, Url};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than our servers wait, so a request is not written to a connection that is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
+/// For a body that has not come yet.
+const MOST_RESERVED: usize = 16 << 20;
 
 static TLS: LazyLock<ClientConfig> = LazyLock::new(|| {
     #[allow(
@@ -86,7 +88,9 @@ pub fn describe(error: reqwest::Error) -> String {
 
 /// Reads a body, or gives `None` as soon as it passes `limit` bytes.
 pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
-    let mut body = Vec::new();
+    // Growing would copy it again and again. A false length takes address space, not memory.
+    let stated = response.content_length().and_then(|length| usize::try_from(length).ok());
+    let mut body = Vec::with_capacity(stated.unwrap_or_default().min(limit).min(MOST_RESERVED));
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > limit {
             return Ok(None);

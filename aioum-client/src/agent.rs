@@ -64,7 +64,7 @@ impl Agent {
         arguments: &(impl Serialize + ?Sized),
     ) -> Result<CallResult, Error> {
         let arguments = serde_json::to_string(arguments).map_err(Error::invalid)?;
-        self.call_json(target, tool, &arguments, &CallOptions::default()).await
+        self.call_json(target, tool, arguments, &CallOptions::default()).await
     }
 
     /// The same, with the arguments as JSON text, and with an idempotency key or a timeout.
@@ -72,11 +72,11 @@ impl Agent {
         &self,
         target: &str,
         tool: &str,
-        arguments: &str,
+        arguments: impl Into<String>,
         options: &CallOptions,
     ) -> Result<CallResult, Error> {
-        let aim = Aim::parse(target)?;
-        let order = Order::tool(if aim.is_some() { NOWHERE } else { target }, tool, arguments)?;
+        let (aim, arguments) = (Aim::parse(target)?, arguments.into());
+        let order = Order::tool(if aim.is_some() { NOWHERE } else { target }, tool, &arguments)?;
         match self.buy(aim, order, options).await? {
             Bought::Answer(answer) => {
                 answer.into_result(Asked::tool(self.domain(), tool, arguments))

@@ -30,8 +30,8 @@ enum Goods {
 }
 
 impl Asked {
-    pub fn tool(domain: Domain, name: &str, arguments: &str) -> Box<Self> {
-        let goods = Goods::Tool { name: name.trim().into(), arguments: arguments.into() };
+    pub fn tool(domain: Domain, name: &str, arguments: String) -> Box<Self> {
+        let goods = Goods::Tool { name: name.trim().into(), arguments };
         Box::new(Self { domain, goods })
     }
 

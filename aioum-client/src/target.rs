@@ -80,7 +80,7 @@ pub(crate) fn parse_url(text: &str) -> Result<Url> {
     };
     let with = |scheme| Url::parse(&format!("{scheme}{text}")).map_err(|error| bad(&error));
     let mut url = match text.contains("://") {
-        true => with("")?,
+        true => Url::parse(text).map_err(|error| bad(&error))?,
         false if http::is_loopback(&with("http://")?) => with("http://")?,
         false => with("https://")?,
     };

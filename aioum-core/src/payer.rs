@@ -1,6 +1,9 @@
 //! The payer's side of a bound session.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::OnceLock,
+};
 
 use alloy_primitives::{Address, B256};
 use serde::{Deserialize, Serialize};
@@ -80,7 +83,7 @@ pub enum Answer {
 ///
 /// 1. [`issue`](Self::issue) it once, and store the [`tally`](Self::tally) and the open call.
 /// 2. Send it with a [`payment`](Self::payment), as often as it takes. To give up, send
-///    [`Operation::Cancel`] instead.
+///    [`Operation::Cancel`] instead. Calls that are all issued first share one signature.
 /// 3. Pass the reply to [`receive`](Self::receive), and store the change before using the result.
 ///
 /// Only a signed receipt ends a call. A timeout, a refusal or a figure from the node changes
@@ -93,7 +96,11 @@ pub struct Payer {
     call_key: CallKey,
     paid: Units,
     lost: Units,
-    voucher: Voucher,
+    signed: Units,
+    /// For `signed`. It is made when a payment needs it, so calls issued together share one.
+    voucher: OnceLock<Voucher>,
+    /// For a call that is not issued yet. It is in no payment and no tally until then.
+    prepared: Option<Voucher>,
     open: BTreeMap<CallId, B256>,
     verified_roots: VecDeque<(B256, Signature)>,
 }
@@ -113,9 +120,11 @@ impl Payer {
         let PayerConfig { domain, session_id, session_key, node_key, .. } = &config;
         Self {
             call_key: CallKey::derive(session_key, node_key, domain, *session_id),
-            voucher: Voucher::sign(session_key, domain, *session_id, tally.signed),
             paid: tally.paid,
             lost: tally.lost,
+            signed: tally.signed,
+            voucher: OnceLock::new(),
+            prepared: None,
             open: open.into_iter().map(|call| (call.id, call.request_hash)).collect(),
             verified_roots: VecDeque::new(),
             config,
@@ -131,8 +140,30 @@ impl Payer {
             Some(_) => return Err(Hold::IdInUse),
             None => {}
         }
-        let PayerConfig { domain, session_id, session_key, price, deposited, window, .. } =
-            &self.config;
+        let need = self.next_need()?;
+        if need > self.signed {
+            let prepared = self.prepared.take().filter(|voucher| voucher.cumulative_amount == need);
+            (self.signed, self.voucher) = (need, prepared.map(OnceLock::from).unwrap_or_default());
+        }
+        self.open.insert(call.id, call.request_hash);
+        Ok(())
+    }
+
+    /// Does the signing for the next call now, for a host that has nothing to do but wait.
+    ///
+    /// It changes no payment and no tally: only [`issue`](Self::issue) raises the voucher.
+    pub fn prepare(&mut self) {
+        // The next call is expected to come after the open ones were delivered.
+        let owed = self.paid.saturating_add(self.lost).saturating_add(self.in_flight());
+        let need = owed.saturating_add(self.config.price);
+        if need > self.signed && self.prepared.is_none_or(|ready| ready.cumulative_amount != need) {
+            self.prepared = Some(self.sign(need));
+        }
+    }
+
+    /// The voucher that one more call takes.
+    fn next_need(&self) -> Result<Units, Hold> {
+        let PayerConfig { price, deposited, window, .. } = &self.config;
         if self.lost.saturating_add(*price) > *window {
             return Err(Hold::WindowLost);
         }
@@ -144,11 +175,12 @@ impl Payer {
         if need > *deposited {
             return Err(Hold::DepositShort { missing: need - deposited });
         }
-        if need > self.voucher.cumulative_amount {
-            self.voucher = Voucher::sign(session_key, domain, *session_id, need);
-        }
-        self.open.insert(call.id, call.request_hash);
-        Ok(())
+        Ok(need)
+    }
+
+    fn sign(&self, amount: Units) -> Voucher {
+        let PayerConfig { domain, session_id, session_key, .. } = &self.config;
+        Voucher::sign(session_key, domain, *session_id, amount)
     }
 
     /// Ends a call whose request never left this machine. The voucher stays as high as it was.
@@ -158,10 +190,11 @@ impl Payer {
 
     /// The payment to send for a call: the highest voucher so far, tied to this request.
     pub fn payment(&self, operation: Operation, call: Call) -> Payment {
+        let voucher = *self.voucher.get_or_init(|| self.sign(self.signed));
         Payment {
             call_id: Some(call.id),
-            mac: Some(self.call_key.mac(operation, call, self.voucher.cumulative_amount)),
-            ..Payment::plain(self.config.session_id, self.voucher)
+            mac: Some(self.call_key.mac(operation, call, self.signed)),
+            ..Payment::plain(self.config.session_id, voucher)
         }
     }
 
@@ -244,7 +277,7 @@ impl Payer {
 
     /// The running totals.
     pub fn tally(&self) -> Tally {
-        Tally { paid: self.paid, lost: self.lost, signed: self.voucher.cumulative_amount }
+        Tally { paid: self.paid, lost: self.lost, signed: self.signed }
     }
 
     /// The calls with no final answer yet.

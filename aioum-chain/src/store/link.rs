@@ -12,11 +12,9 @@ use rusqlite::Connection;
 
 use super::{Format, StoreError, open};
 
-type Slot = Arc<Mutex<Option<Open>>>;
-
 /// Read-locked while SQLite runs. It is always taken first.
 static IN_SQLITE: RwLock<()> = RwLock::new(());
-static SLOTS: Mutex<Vec<Slot>> = Mutex::new(Vec::new());
+static SLOTS: Mutex<Vec<Arc<Slot>>> = Mutex::new(Vec::new());
 
 /// While this lives, no [`Store`](super::Store) has a file open, so the process may fork.
 #[derive(Debug)]
@@ -28,8 +26,16 @@ pub struct Suspended {
 /// Waits for the jobs that are running, and closes every store. Each opens again at its next job.
 pub fn suspend() -> Suspended {
     let _exclusive = IN_SQLITE.write().unwrap_or_else(PoisonError::into_inner);
-    lock(&SLOTS).iter().for_each(|slot| *lock(slot) = None);
+    lock(&SLOTS).iter().for_each(|slot| *lock(&slot.open) = None);
     Suspended { _exclusive }
+}
+
+#[derive(Debug)]
+struct Slot {
+    path: Box<Path>,
+    open: Mutex<Option<Open>>,
+    /// Shared by this process's links to the path, and held only by work that never waits.
+    turn: Arc<Mutex<()>>,
 }
 
 #[derive(Debug)]
@@ -41,16 +47,22 @@ pub(super) struct Open {
 
 #[derive(Debug)]
 pub(super) struct Link {
-    pub path: Box<Path>,
     format: Format,
-    slot: Slot,
+    slot: Arc<Slot>,
 }
 
 impl Link {
     pub fn new(path: Box<Path>, format: Format) -> Self {
-        let (_shared, slot) = (enter(), Slot::default());
-        lock(&SLOTS).push(slot.clone());
-        Self { path, format, slot }
+        let (_shared, mut slots) = (enter(), lock(&SLOTS));
+        let sibling = slots.iter().find(|slot| slot.path == path);
+        let turn = sibling.map(|slot| slot.turn.clone()).unwrap_or_default();
+        let slot = Arc::new(Slot { path, open: Mutex::default(), turn });
+        slots.push(slot.clone());
+        Self { format, slot }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.slot.path
     }
 
     /// Blocks until the connection is free and open.
@@ -58,20 +70,23 @@ impl Link {
         &self,
         work: impl FnOnce(&mut Open) -> rusqlite::Result<T>,
     ) -> Result<T, StoreError> {
-        let (_shared, mut slot) = (enter(), lock(&self.slot));
+        let (_shared, mut slot) = (enter(), lock(&self.slot.open));
         let open = match &mut *slot {
             Some(open) => open,
             closed => {
-                closed.insert(Open { connection: open(&self.path, &self.format)?, synced: true })
+                closed.insert(Open { connection: open(self.path(), &self.format)?, synced: true })
             }
         };
-        work(open).map_err(|error| StoreError::new(&self.path, error))
+        work(open).map_err(|error| StoreError::new(self.path(), error))
     }
 
-    /// Runs `work` only if the connection is free and open now.
+    /// Runs `work`, which must not wait, only if the connection is free and open now.
+    ///
+    /// Threads take turns at this. Those that met in SQLite instead would sleep for milliseconds.
     pub fn try_with<T>(&self, work: impl FnOnce(&mut Open) -> Option<T>) -> Option<T> {
         let _shared = IN_SQLITE.try_read().ok()?;
-        work(self.slot.try_lock().ok()?.as_mut()?)
+        let _turn = lock(&self.slot.turn);
+        work(self.slot.open.try_lock().ok()?.as_mut()?)
     }
 }
 
@@ -79,7 +94,7 @@ impl Drop for Link {
     fn drop(&mut self) {
         let _shared = enter();
         lock(&SLOTS).retain(|slot| !Arc::ptr_eq(slot, &self.slot));
-        *lock(&self.slot) = None;
+        *lock(&self.slot.open) = None;
     }
 }
 

@@ -59,7 +59,7 @@ impl Store {
     /// As [`Store::write`], but the commit does not wait for the disk. It survives a killed process,
     /// and a power cut may undo it whole.
     ///
-    /// If nobody else is writing, `job` runs on the caller's thread, so keep it short.
+    /// Unless it would have to wait for a flush or another process, `job` runs on the caller's thread, so keep it short.
     pub async fn write_unsynced<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,
@@ -70,7 +70,7 @@ impl Store {
             .link
             .try_with(|open| Some(finish(open.begin(ACCESS, Duration::ZERO).ok()?, job.take()?)));
         match (inline, job) {
-            (Some(outcome), _) => outcome.map_err(|error| StoreError::new(&self.link.path, error)),
+            (Some(outcome), _) => outcome.map_err(|error| StoreError::new(self.link.path(), error)),
             (None, job) => self.run(ACCESS, job.expect("a job is taken only to run it")).await,
         }
     }

@@ -134,3 +134,21 @@ async fn an_unsynced_write_waits_its_turn_and_leaves_other_writes_synced() {
     let (seen, ()) = tokio::join!(biased; store.write_unsynced(|db| count(db)), commit);
     assert_eq!(seen, Ok(1));
 }
+
+#[tokio::test]
+async fn threads_that_meet_in_one_file_each_make_their_own_unsynced_writes() {
+    let (_folder, path) = place();
+    let runtime = tokio::runtime::Handle::current();
+    let stores = [Store::open(&path, FORMAT).await, Store::open(&path, FORMAT).await];
+    thread::scope(|scope| {
+        for store in stores.iter().map(|store| store.as_ref().unwrap()) {
+            scope.spawn(|| {
+                for _ in 0..200 {
+                    let job = store
+                        .write_unsynced(|db| db.execute(ADD, []).map(|_| thread::current().id()));
+                    assert_eq!(runtime.block_on(job), Ok(thread::current().id()));
+                }
+            });
+        }
+    });
+}

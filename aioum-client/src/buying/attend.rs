@@ -1,12 +1,18 @@
 //! A caller's wait for an issued call.
 
-use aioum_core::{Call, Outcome, wire::Refused};
-use tokio::time::{sleep_until, timeout_at};
+use aioum_core::{Call, Operation, Outcome, wire::Refused};
+use tokio::{
+    sync::oneshot,
+    time::{sleep_until, timeout_at},
+};
 
-use super::{Buyer, Deadline, order::Bought};
+use super::{
+    Buyer, Deadline,
+    order::{Bought, Order},
+};
 use crate::{
     error::{Error, Result},
-    keeping::{Ending, Exchange, Outgoing, Ticket},
+    keeping::{Ending, Exchange, Ticket},
     lock,
 };
 
@@ -24,15 +30,19 @@ impl Buyer {
         &self,
         ticket: Ticket,
         call: Call,
-        outgoing: Outgoing,
+        order: &Order<'_>,
         keyed: bool,
         deadline: Deadline,
     ) -> Result<Try> {
         let (session, price) = (ticket.session.clone(), self.options.amount(ticket.price));
         let exchange = Exchange::new(&self.keeper, &session, call, keyed);
         let watch = exchange.watch.clone();
+        let (request, outgoing) = oneshot::channel();
         let mut running = self.keeper.tasks.see_through(exchange.run(outgoing));
         let _leaving = watch.give_up.drop_guard_ref();
+        session.gather().await;
+        _ = request
+            .send(order.outgoing(&session.payer(|payer| payer.payment(Operation::Call, call))));
         let mut ticket = Some(ticket);
         let ended = async {
             tokio::select! {

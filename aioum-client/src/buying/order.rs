@@ -77,7 +77,7 @@ impl<'a> Order<'a> {
         request_hash("at", &[place.as_bytes(), &self.hash[..]])
     }
 
-    fn outgoing(&self, payment: &Payment) -> Outgoing {
+    pub(super) fn outgoing(&self, payment: &Payment) -> Outgoing {
         match &self.goods {
             Goods::Tool { call, .. } => Outgoing::Tool(call.body(Some(payment)).into()),
             Goods::Http(request) => {
@@ -170,12 +170,11 @@ impl Buyer {
             if offer.is_some() {
                 self.remember(&lane, name);
             }
-            let outgoing = order.outgoing(&ticket.payment);
-            let refused =
-                match self.attend(ticket, call, outgoing, claim.is_some(), deadline).await? {
-                    Try::Served(bought) => return Ok(bought),
-                    Try::Refused(refused) => refused,
-                };
+            let refused = match self.attend(ticket, call, &order, claim.is_some(), deadline).await?
+            {
+                Try::Served(bought) => return Ok(bought),
+                Try::Refused(refused) => refused,
+            };
             self.forget(target, name);
             if !(ends_session(&refused) && std::mem::take(&mut may_move)) {
                 return Err(order.refusal(refused));

@@ -10,8 +10,7 @@ use aioum_core::{
     wire::{Reason, Refused, http},
 };
 use bytes::Bytes;
-
-use tokio::time::Instant;
+use tokio::{sync::oneshot, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -85,11 +84,16 @@ impl Exchange {
         Self { keeper, session, watch: Arc::default(), call, keyed, started, began_after: None }
     }
 
-    /// Stores the call, sends it until it has an answer, and stores that.
-    pub async fn run(mut self, outgoing: Outgoing) -> Ending {
+    /// Stores the call, sends it until it has an answer, and stores that. If its request never
+    /// comes, it is withdrawn.
+    pub async fn run(mut self, outgoing: oneshot::Receiver<Outgoing>) -> Ending {
+        let Ok(outgoing) = outgoing.await else {
+            return self.store_ending(Ending::Unsent(Error::not_served("its caller left"))).await;
+        };
         // A request that is under way is left running beside the cancel, since its reply may be
         // the only copy of a large result.
         let cancel = async {
+            self.session.prepare().await;
             self.watch.give_up.cancelled().await;
             Box::pin(self.cancel(None)).await
         };
@@ -231,7 +235,7 @@ impl Exchange {
     }
 
     async fn store_issue(&self) -> Result<()> {
-        self.store_progress().await?;
+        self.store_progress(self.session.revision()).await?;
         if self.keyed {
             let (id, call) = (self.session.id, self.call);
             let price = self.session.asset.amount(self.session.payer(|payer| payer.config().price));
@@ -245,7 +249,9 @@ impl Exchange {
         if let Ending::Unsent(_) = ending {
             self.session.withdraw(self.call);
         }
-        let mut stored = self.store_progress().await;
+        let revision = self.session.revision();
+        self.session.gather().await;
+        let mut stored = self.store_progress(revision).await;
         if self.keyed {
             stored = stored.and(Box::pin(self.keeper.store_keyed(self.call, &ending)).await);
         }
@@ -255,9 +261,15 @@ impl Exchange {
         ending
     }
 
-    async fn store_progress(&self) -> Result<()> {
-        let session = self.session.clone();
-        Ok(self.keeper.records.save_progress(session.number, move || session.progress()).await?)
+    /// Another call's write may have stored that `revision` already.
+    async fn store_progress(&self, revision: u64) -> Result<()> {
+        let mut stored = self.session.stored.lock().await;
+        if *stored < revision {
+            let (session, newest) = (self.session.clone(), self.session.revision());
+            self.keeper.records.save_progress(session.number, move || session.progress()).await?;
+            *stored = newest;
+        }
+        Ok(())
     }
 }
 

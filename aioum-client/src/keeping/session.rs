@@ -6,10 +6,10 @@ use std::{
 };
 
 use aioum_core::{
-    Answer, Asset, B256, Call, Domain, Experience, Hold, Impostor, Operation, Outcome, Payer,
-    PayerConfig, Payment, ReceiptError, SessionId, SignedReceipt, Terms, Units,
+    Answer, Asset, B256, Call, Domain, Experience, Hold, Impostor, Outcome, Payer, PayerConfig,
+    ReceiptError, SessionId, SignedReceipt, Terms, Units,
 };
-use tokio::{sync::Notify, time::Instant};
+use tokio::{sync::Notify, task, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -44,12 +44,15 @@ pub(crate) struct Session {
     pub cleared: CancellationToken,
     /// Its record is final or removed.
     pub finished: CancellationToken,
+    /// The [revision](Self::revision) that the store has. Held while a newer one is written.
+    pub(super) stored: tokio::sync::Mutex<u64>,
     state: Mutex<State>,
 }
 
 struct State {
     payer: Payer,
     experience: Experience,
+    revision: u64,
     /// The callers that wait for an open call.
     callers: usize,
     last_used: Instant,
@@ -69,7 +72,6 @@ pub(crate) enum Wait {
 /// An issued call, for as long as its caller waits.
 pub(crate) struct Ticket {
     pub session: Arc<Session>,
-    pub payment: Payment,
     pub price: Units,
 }
 
@@ -92,9 +94,11 @@ impl Session {
             retired: CancellationToken::new(),
             cleared: CancellationToken::new(),
             finished: CancellationToken::new(),
+            stored: Default::default(),
             state: State {
                 payer,
                 experience,
+                revision: 0,
                 callers: 0,
                 last_used,
                 last_wait: Duration::ZERO,
@@ -121,10 +125,25 @@ impl Session {
             Hold::WindowFull | Hold::WindowLost | Hold::IdInUse => Wait::WindowFull,
         })?;
         state.callers += 1;
+        state.revision += 1;
         (state.last_used, state.awaits_first_call) = (Instant::now(), false);
-        let (payment, price) =
-            (state.payer.payment(Operation::Call, call), state.payer.config().price);
-        Ok(Ticket { session: self.clone(), payment, price })
+        Ok(Ticket { session: self.clone(), price: state.payer.config().price })
+    }
+
+    /// Lets the session's other calls that are ready take the same step, so that they all share
+    /// the signature or the write that follows. It waits for nothing.
+    pub async fn gather(&self) {
+        if lock(&self.state).callers > 1 {
+            task::yield_now().await;
+        }
+    }
+
+    /// Once a lone caller's request is on its way, signs for the call that will follow it.
+    pub(super) async fn prepare(&self) {
+        if lock(&self.state).callers == 1 {
+            task::yield_now().await;
+            lock(&self.state).payer.prepare();
+        }
     }
 
     /// Lets calls be issued against what the chain shows.
@@ -146,6 +165,7 @@ impl Session {
     ) -> Result<Answer, ReceiptError> {
         let mut state = lock(&self.state);
         let answer = state.payer.receive(call, receipt, response_hash)?;
+        state.revision += 1;
         state.last_wait = waited;
         match answer {
             Answer::Delivered if waited < slow_after => state.experience.prompt += 1,
@@ -160,13 +180,18 @@ impl Session {
 
     /// Ends a call that never left this machine.
     pub(super) fn withdraw(&self, call: Call) {
-        lock(&self.state).payer.withdraw(call.id);
+        let mut state = lock(&self.state);
+        state.payer.withdraw(call.id);
+        state.revision += 1;
+        drop(state);
         self.changed.notify_waiters();
     }
 
     /// Counts a call that the node did not answer, or turned down, against its rating.
     pub fn note_failure(&self) {
-        lock(&self.state).experience.failed += 1;
+        let mut state = lock(&self.state);
+        state.experience.failed += 1;
+        state.revision += 1;
     }
 
     pub fn retire(&self) {
@@ -195,6 +220,11 @@ impl Session {
         let state = lock(&self.state);
         let (tally, open) = (state.payer.tally(), state.payer.open_calls().collect());
         Progress { tally, experience: state.experience, open }
+    }
+
+    /// It grows with each change to the [progress](Self::progress).
+    pub(super) fn revision(&self) -> u64 {
+        lock(&self.state).revision
     }
 
     pub fn last_wait(&self) -> Duration {

@@ -91,6 +91,25 @@ async fn a_call_whose_caller_left_while_it_ran_is_counted_once() {
 }
 
 #[tokio::test]
+async fn a_call_dropped_while_it_waits_to_share_a_voucher_is_withdrawn() {
+    let scene = scene!();
+    let (agent, options) = (scene.agent("5 USDC").await, CallOptions::default());
+    let beside = async {
+        scene.shop.has_run(1).await;
+        scene.echo(&agent).await.unwrap();
+        let requests = scene.shop.proxy.requests("").len();
+        assert!(!drop_at(0, scene.echo(&agent)).await);
+        scene.echo(&agent).await.unwrap();
+        assert_eq!(agent.spent().await.unwrap(), usdc(3));
+        assert_eq!(scene.shop.proxy.requests("").len(), requests + 1);
+        scene.shop.gate.add_permits(1);
+    };
+    let slow = async { scene.shop.call(&agent, "slow", &options).await.unwrap() };
+    tokio::join!(slow, beside);
+    reconcile(&scene, agent).await;
+}
+
+#[tokio::test]
 async fn a_close_that_was_dropped_can_be_repeated() {
     let scene = scene!();
     let agent = scene.agent("5 USDC").await;

@@ -7,7 +7,10 @@ use aioum_devnet::testing::{Fault, USDC, key, until};
 use futures_util::future::try_join_all;
 use serde_json::json;
 
-use crate::scene::{WEALTH, usdc};
+use crate::{
+    liar::Liar,
+    scene::{WEALTH, usdc},
+};
 
 #[tokio::test]
 async fn three_calls_on_a_budget_of_ten_refund_seven_and_need_no_gas() {
@@ -59,6 +62,38 @@ async fn more_calls_at_once_than_the_window_share_one_session() {
     let money: Vec<_> = reports.iter().map(|r| (r.deposited, r.spent)).collect();
     assert_eq!(money, [(usdc(200), usdc(150))], "100 calls, then doubled");
     assert_eq!((scene.shop.runs(), scene.outlay().await), (150, usdc(150)));
+}
+
+#[tokio::test]
+async fn calls_made_together_share_a_voucher_for_exactly_those_calls() {
+    let scene = scene!();
+    let (liar, agent) = (Liar::start(&scene.net).await, scene.agent("20 USDC").await);
+    let options = CallOptions::default();
+    for together in [1, 1, 5, 1] {
+        try_join_all((0..together).map(|_| liar.call(&agent, &options))).await.unwrap();
+    }
+    let payments = liar.script.lock().unwrap().payments.clone();
+    let mut amounts: Vec<_> = payments.iter().map(|p| p.cumulative_amount / USDC).collect();
+    amounts.sort_unstable();
+    // The first of the five has nobody to wait for.
+    assert_eq!(amounts, [1, 2, 3, 7, 7, 7, 7, 8]);
+}
+
+#[tokio::test]
+async fn calls_made_together_are_all_stored_by_a_few_writes() {
+    let scene = scene!();
+    let (agent, options) = (scene.agent("21 USDC").await, CallOptions::default());
+    scene.echo(&agent).await.unwrap();
+    let pages = || scene.folder().join("agent.sqlite-wal").metadata().unwrap().len() / 4096;
+    let before = pages();
+    let calls = try_join_all((0..20).map(|_| scene.shop.call(&agent, "slow", &options)));
+    let look = async {
+        scene.shop.has_run(21).await;
+        assert_eq!(agent.spent().await.unwrap(), usdc(21));
+        assert!((1..5).contains(&(pages() - before)));
+        scene.shop.gate.add_permits(20);
+    };
+    tokio::join!(calls, look).0.unwrap();
 }
 
 #[tokio::test]

@@ -26,6 +26,28 @@ fn nothing_is_signed_past_the_window_or_the_deposit() {
 }
 
 #[test]
+fn a_prepared_voucher_is_used_only_by_the_call_that_needs_it() {
+    let mut pair = Pair::new(true);
+    let session = pair.payer.config().session_id;
+    let voucher = |calls: Units| Voucher::sign(&key(1), &domain(), session, calls * PRICE);
+    let first = pair.issue(1);
+    pair.payer.prepare();
+    assert_eq!(pair.payer.payment(Operation::Call, call(1)), first);
+    assert_eq!(pair.payer.tally().signed, PRICE);
+
+    // After a failure the next call needs less than was prepared.
+    let receipt = pair.serve(&first, 1, Outcome::Failed);
+    pair.payer.receive(call(1), &receipt, None).unwrap();
+    assert_eq!(pair.issue(2).voucher(), voucher(1));
+    assert_eq!(pair.issue(3).voucher(), voucher(2));
+
+    pair.payer.prepare();
+    pair.payer.issue(call(4)).unwrap();
+    assert_eq!(pair.issue(5).voucher(), voucher(4));
+    assert_eq!(pair.payer.payment(Operation::Call, call(4)).voucher(), voucher(4));
+}
+
+#[test]
 fn results_that_are_gone_use_up_the_window() {
     let mut pair = Pair::new(true);
     for n in 1..=4 {
@@ -76,6 +98,9 @@ fn a_hello_proves_one_key_for_one_operator_and_nonce() {
     let (node, operator, nonce) = (key(2).address(), key(3).address(), B256::repeat_byte(1));
     let hello = Hello::sign(&key(2), &domain(), operator, nonce);
     assert_eq!(hello.verify(&domain(), operator, node, nonce).unwrap().address(), node);
+    let read = |answer: &[u8]| Hello::read(answer, &domain(), operator, node, nonce).map(|r| r.0);
+    assert_eq!(read(&serde_json::to_vec(&hello).unwrap()), Ok(hello));
+    assert_eq!(read(b"<html>"), Err(Impostor { operator, node_key: node }));
     assert!(hello.verify(&domain(), operator, node, B256::ZERO).is_err());
     assert!(hello.verify(&domain(), node, node, nonce).is_err());
     assert!(hello.verify(&domain(), operator, operator, nonce).is_err());

@@ -59,7 +59,12 @@ impl Client {
 }
 
 impl World {
-    pub fn issue(&mut self) {
+    pub fn issue(&mut self, count: usize) {
+        let calls: Vec<_> = (0..count).filter_map(|_| self.open_call()).collect();
+        calls.into_iter().for_each(|call| self.send(Operation::Call, call));
+    }
+
+    fn open_call(&mut self) -> Option<Call> {
         let request_hash = self.rng.choice(REQUESTS).unwrap();
         let (payer, random) = (&self.client.payer, self.rng.u128(..));
         let id = match self.flaw {
@@ -69,18 +74,22 @@ impl World {
         };
         let call = Call { id: CallId::new(id.to_be_bytes()), request_hash };
         if self.client.leaving {
-            return;
+            return None;
         }
         match self.client.payer.issue(call) {
             Ok(()) => {
                 self.client.attempts += 1;
                 self.client.write();
                 self.ghost.issued.push(call);
-                self.send(Operation::Call, call);
+                let Tally { paid, lost, .. } = self.client.payer.tally();
+                let needed = paid + lost + self.client.payer.in_flight();
+                self.ghost.most_needed = self.ghost.most_needed.max(needed);
+                return Some(call);
             }
             Err(Hold::WindowFull) => self.ghost.reach(Situation::WindowFull),
             Err(_) => {}
         }
+        None
     }
 
     pub fn resend(&mut self, operation: Operation) {

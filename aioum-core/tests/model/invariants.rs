@@ -22,7 +22,8 @@ pub enum Invariant {
     EachCallRunsOnce,
     /// No result leaves before its charge and a voucher that covers it are durable.
     ResultIsDurablyBilled,
-    /// Whatever the node does, no voucher exceeds the deposit, or what was delivered plus the window.
+    /// Whatever the node does, no voucher exceeds the deposit, the calls that were issued, or what
+    /// was delivered plus the window.
     LossIsWithinWindow,
     /// An honest node takes no more than it has durably billed, and in the end all of that.
     NodeTakesItsBill,
@@ -86,6 +87,8 @@ pub fn ensure(holds: bool, invariant: Invariant) -> Checked {
 #[derive(Default)]
 pub struct Ghost {
     pub issued: Vec<Call>,
+    /// The highest total that the issued calls ever came to.
+    pub most_needed: Units,
     pub on_the_wire: Vec<Request>,
     pub delivered: BTreeSet<CallId>,
     pub results_used: usize,
@@ -167,7 +170,8 @@ impl World {
         let shared_a_run = self.both_honest_and_intact() && self.ghost.results_used > billed.len();
         ensure(!shared_a_run, EachCallRunsOnce)?;
         ensure(paid <= delivered, LossIsWithinWindow)?;
-        ensure(signed.unwrap_or(0) <= bound.min(session.deposited), LossIsWithinWindow)?;
+        let most = bound.min(session.deposited).min(self.ghost.most_needed);
+        ensure(signed.unwrap_or(0) <= most, LossIsWithinWindow)?;
         if self.both_honest_and_intact() {
             ensure(paid + lost <= charged && charged <= paid + lost + open, BothSidesAgree)?;
         }

@@ -42,6 +42,9 @@ pub enum Cast {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Issue,
+    /// Two calls are issued, and only then sent.
+    IssueTogether,
+    Prepare,
     Resend,
     GiveUp,
     Deliver,
@@ -66,8 +69,10 @@ pub enum Action {
     PassTime,
 }
 
-const WEIGHTS: [(Action, u32); 23] = [
-    (Action::Issue, 40),
+const WEIGHTS: [(Action, u32); 25] = [
+    (Action::Issue, 35),
+    (Action::IssueTogether, 5),
+    (Action::Prepare, 15),
     (Action::Resend, 10),
     (Action::GiveUp, 5),
     (Action::Deliver, 90),
@@ -162,8 +167,12 @@ impl World {
 
     fn act(&mut self, action: Action) -> Checked {
         match action {
-            Action::Issue if self.client_is_honest() => self.issue(),
-            Action::Issue => self.send_anything(),
+            Action::Issue | Action::IssueTogether if !self.client_is_honest() => {
+                self.send_anything()
+            }
+            Action::Issue => self.issue(1),
+            Action::IssueTogether => self.issue(2),
+            Action::Prepare => self.client.payer.prepare(),
             Action::Resend => self.resend(Operation::Call),
             Action::GiveUp => self.resend(Operation::Cancel),
             Action::Deliver => return self.take_message().map_or(Ok(()), |m| self.deliver(m)),
