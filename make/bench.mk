@@ -3,13 +3,13 @@
 BENCH_DIR := $(BUILD)/bench
 BENCH_VENV := $(BENCH_DIR)/venv
 BENCH_PIP := $(BENCH_VENV)/bin/pip --disable-pip-version-check --quiet
-# The C caller links the library that the wheel holds.
+# The C and Swift callers link the library that the wheel holds.
 BENCH_LIBRARY = $$($(BENCH_VENV)/bin/python -c 'import aioum; print(*aioum.__path__)')/_native/libaioum.so
 
 LINT += bench-lint
 BENCH += peers-bench
 
-.PHONY: bench-lint bench-tools bench-build bench-run peers-bench
+.PHONY: bench-lint bench-tools bench-build bench-swift bench-run peers-bench
 
 bench-lint:
 	rustfmt --check --edition 2024 bench/rust/*/src/*.rs
@@ -33,8 +33,16 @@ bench-build: bench-tools wheel
 	ln -sf $(BENCH_LIBRARY) $(BENCH_DIR)/$$(objdump -p $(BENCH_LIBRARY) | awk '$$1 == "SONAME" { print $$2 }')
 	$(CC) -O2 -Wall -Wextra -Iinclude bench/c/call.c $(BENCH_LIBRARY) -Wl,-rpath,$(BENCH_DIR) -o $(BENCH_DIR)/call
 
-# Measures what bench-build last built. STEPS picks from bench/steps.py.
+# Run it by `.ci/with-swift $(BENCH_DIR)/swift/release/call NODE`.
+bench-swift:
+	@if ! .ci/with-swift true; then echo "SKIPPED: Swift is not installed"; exit; fi; \
+	bindings/swift/generate.sh $(BENCH_LIBRARY); \
+	.ci/with-swift swift build --configuration release \
+		--package-path bench/swift/Call --scratch-path $(BENCH_DIR)/swift \
+		-Xlinker $(BENCH_LIBRARY) -Xlinker -rpath -Xlinker $(BENCH_DIR)
+
+# Measures what was last built. STEPS picks from bench/steps.py.
 bench-run:
 	PYTHONPATH=tests $(BENCH_VENV)/bin/python bench/run.py $(STEPS)
 
-peers-bench: bench-build bench-run
+peers-bench: bench-build bench-swift bench-run

@@ -10,8 +10,8 @@ use crate::{SMALL, large, rate, servers::Text};
 
 const BUDGET: &str = "1000 USDC";
 
-async fn new_agent() -> Agent {
-    Agent::new("devnet", BUDGET).await.unwrap()
+fn defaults() -> AgentOptions {
+    AgentOptions::new(Network::named("devnet").unwrap(), BUDGET.parse().unwrap())
 }
 
 async fn echo(agent: &Agent, node: &str, text: &Text) {
@@ -25,7 +25,7 @@ fn small() -> Text {
 
 pub fn one_caller(runtime: &Runtime, node: &str) {
     let start = Instant::now();
-    let agent = runtime.block_on(new_agent());
+    let agent = runtime.block_on(Agent::open(defaults())).unwrap();
     runtime.block_on(echo(&agent, node, &small()));
     println!("open {}", start.elapsed().as_secs_f64());
     for (name, text) in [("call", small()), ("large", Text { text: large() })] {
@@ -48,9 +48,10 @@ async fn share(agents: &[Agent], node: &str, calls: usize) -> f64 {
 pub async fn crowd(node: &str, sessions: usize, calls: usize) {
     let mut agents = Vec::new();
     for _ in 0..sessions {
-        agents.push(new_agent().await);
+        // Enough for the whole run, since a top-up would time the devnet.
+        let options = AgentOptions { deposit: Some("1 USDC".parse().unwrap()), ..defaults() };
+        agents.push(Agent::open(options).await.unwrap());
     }
-    // Each top-up doubles the deposit, so after this they are rare.
     share(&agents, node, calls / 2).await;
     println!("rate {}", share(&agents, node, calls / 2).await);
     let closes = agents.into_iter().map(async |agent| agent.close().await.unwrap());
@@ -59,8 +60,7 @@ pub async fn crowd(node: &str, sessions: usize, calls: usize) {
 
 /// Memory and disk after a tenth of `calls`, and after all.
 pub async fn endure(node: &str, calls: usize, folder: &Path) {
-    let options = AgentOptions::new(Network::named("devnet").unwrap(), BUDGET.parse().unwrap());
-    let options = AgentOptions { state_dir: Some(folder.into()), ..options };
+    let options = AgentOptions { state_dir: Some(folder.into()), ..defaults() };
     let agents = [Agent::open(options).await.unwrap()];
     for (stage, calls) in [("early", calls / 10), ("late", calls - calls / 10)] {
         share(&agents, node, calls).await;
