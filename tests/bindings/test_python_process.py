@@ -61,6 +61,31 @@ def test_ctrl_c_stops_a_call_and_the_next_works(
     assert paid(devnet, account) == 1
 
 
+def test_a_server_that_hangs_up_does_not_kill_a_host_that_heeds_sigpipe(script: Script) -> None:
+    command = script("""
+        import asyncio, contextlib, signal, socket, threading
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # as in C and Swift
+        server = socket.create_server(("127.0.0.1", 0))
+        url, body = f"http://127.0.0.1:{server.getsockname()[1]}/", bytes(16_000_000)
+
+        def hang_up():
+            while True:
+                with contextlib.suppress(OSError), server.accept()[0] as connection:
+                    connection.recv(65536)
+                    connection.shutdown(socket.SHUT_WR)
+
+        threading.Thread(target=hang_up, daemon=True).start()
+        blocking, awaited = new_agent(), new_agent(kind=aioum.AsyncAgent)
+        for _ in range(30):
+            with contextlib.suppress(aioum.Unreachable):
+                blocking.request("POST", url, content=body)
+            with contextlib.suppress(aioum.Unreachable):
+                asyncio.run(awaited.request("POST", url, content=body))
+        print(signal.pthread_sigmask(signal.SIG_BLOCK, []))
+    """)
+    assert run(*command).stdout == "set()\n"
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_processes_share_a_folders_budget(
     script: Script, devnet: Devnet, account: LocalAccount, method: str

@@ -11,6 +11,9 @@ mod options;
 mod process;
 mod response;
 mod results;
+mod runtime;
+#[cfg(all(unix, not(target_vendor = "apple")))]
+mod sigpipe;
 mod task;
 mod wallet;
 
@@ -69,7 +72,7 @@ impl RawAgent {
     ) -> Result<Job<CallResult>> {
         let options = CallOptions { idempotency_key, timeout: duration(timeout_seconds)? };
         self.job(async move |agent| {
-            Ok(CallResult(agent.call_json(&target, &tool, &arguments, &options).await?))
+            Ok(CallResult(agent.call_json(&target, &tool, arguments, &options).await?))
         })
     }
 
@@ -140,6 +143,19 @@ impl RawAgent {
     ) -> Result<RawProgress> {
         let job = self.calling((target, tool, arguments), idempotency_key, timeout_seconds)?;
         job.start(wait_ms, |result| RawProgress::Called { value: Arc::new(result) })
+    }
+
+    /// `call` without options, and with its texts in UTF-8. Python lends bytes several times
+    /// faster than it passes a string or an option.
+    pub fn call_plain(
+        &self,
+        target: &[u8],
+        tool: &[u8],
+        arguments: &[u8],
+        wait_ms: u32,
+    ) -> Result<RawProgress> {
+        let text = |bytes| str::from_utf8(bytes).map(str::to_owned).map_err(AioumError::argument);
+        self.call(text(target)?, text(tool)?, text(arguments)?, None, None, wait_ms)
     }
 
     pub fn request(

@@ -10,12 +10,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::runtime::{Builder, Runtime};
-
+use super::runtime::Runtime;
 use crate::{AioumError, Result};
 
-/// Enough for the network traffic of thousands of calls a second, and modest on a phone.
-const MOST_WORKERS: usize = 4;
 const LONGEST_WAIT_AT_EXIT: Duration = Duration::from_secs(2);
 
 /// What a forked child cannot inherit, because only the forking thread lives on in it.
@@ -40,12 +37,9 @@ impl Process {
         if let Some(process) = current.filter(|process| process.is_this_one()) {
             return Ok(process);
         }
-        let workers = thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
-        let mut builder = Builder::new_multi_thread();
-        let runtime = builder.worker_threads(workers).thread_name("aioum").enable_all().build();
         Ok(current.insert(Box::leak(Box::new(Self {
             id: process::id(),
-            runtime: runtime.map_err(AioumError::internal)?,
+            runtime: Runtime::start().map_err(AioumError::internal)?,
             exiting: AtomicBool::new(false),
             running_callbacks: AtomicUsize::new(0),
         }))))

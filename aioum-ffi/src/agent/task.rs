@@ -53,7 +53,7 @@ impl<T: Send + 'static> Job<T> {
             }
         }
         let state = Arc::new(State::default());
-        let ending = Ending(state.clone());
+        let ending = Ending(state.clone(), self.process);
         let running = runtime.spawn(async move {
             let result = AssertUnwindSafe(self.work).catch_unwind().await;
             ending.set(result.unwrap_or_else(|panic| Err(AioumError::panic(&*panic))).map(done));
@@ -130,7 +130,7 @@ impl State {
 }
 
 /// Announces the end of a task when it is dropped, so cancelling does too.
-struct Ending(Arc<State>);
+struct Ending(Arc<State>, &'static Process);
 
 impl Ending {
     fn set(self, result: Result<RawProgress>) {
@@ -147,7 +147,7 @@ impl Drop for Ending {
         };
         self.0.ended.notify_all();
         if let Some(listener) = listener {
-            listener.call(|listener| listener.ended());
+            self.1.runtime.on_own_thread(move || listener.call(|listener| listener.ended()));
         }
     }
 }

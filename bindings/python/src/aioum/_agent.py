@@ -131,14 +131,11 @@ class _Agent:
         key: str | None,
         timeout: float | None,
     ) -> Start:
-        return partial(
-            self._agent.call,
-            _market.lower_target(target),
-            tool,
-            arguments_json(arguments),
-            key,
-            timeout,
-        )
+        to, json = _market.lower_target(target), arguments_json(arguments)
+        if key is None and timeout is None:
+            utf8 = str.encode  # What is no string is a TypeError.
+            return partial(self._agent.call_plain, utf8(to), utf8(tool), utf8(json))
+        return partial(self._agent.call, to, tool, json, key, timeout)
 
     def _block(self, start: Start) -> Any:
         try:
