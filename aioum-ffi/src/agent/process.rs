@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::runtime::Runtime;
+use super::runtime::{Runtime, off_lent_thread};
 use crate::{AioumError, Result};
 
 const LONGEST_WAIT_AT_EXIT: Duration = Duration::from_secs(2);
@@ -80,12 +80,12 @@ pub fn stop_callbacks() -> Result<()> {
 }
 
 /// An object in the host's language. Even dropping it calls into the host.
-pub(super) struct Foreign<T: ?Sized> {
+pub(super) struct Foreign<T: ?Sized + Send + Sync + 'static> {
     object: Option<Arc<T>>,
     process: &'static Process,
 }
 
-impl<T: ?Sized> Foreign<T> {
+impl<T: ?Sized + Send + Sync> Foreign<T> {
     pub(super) fn new(object: Arc<T>, process: &'static Process) -> Self {
         Self { object: Some(object), process }
     }
@@ -96,9 +96,36 @@ impl<T: ?Sized> Foreign<T> {
     }
 }
 
-impl<T: ?Sized> Drop for Foreign<T> {
+impl<T: ?Sized + Send + Sync> Drop for Foreign<T> {
     fn drop(&mut self) {
-        self.process.call_host(|| drop(self.object.take()));
-        mem::forget(self.object.take());
+        let (mut object, process) = (self.object.take(), self.process);
+        off_lent_thread(move || {
+            process.call_host(|| drop(object.take()));
+            mem::forget(object);
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{sync::mpsc, thread::ThreadId};
+
+    use super::*;
+
+    struct Reporter(mpsc::Sender<ThreadId>);
+
+    impl Drop for Reporter {
+        fn drop(&mut self) {
+            _ = self.0.send(thread::current().id());
+        }
+    }
+
+    #[test]
+    fn a_hosts_object_is_not_dropped_on_a_thread_that_it_lent() -> Result<()> {
+        let (process, (tell, told)) = (Process::get()?, mpsc::channel());
+        let object = Foreign::new(Arc::new(Reporter(tell)), process);
+        process.runtime.block_on(async { drop(object) });
+        assert!(told.recv().is_ok_and(|id| id != thread::current().id()));
+        Ok(())
     }
 }

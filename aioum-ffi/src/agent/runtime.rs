@@ -14,7 +14,14 @@ use std::{
     time::Duration,
 };
 
-use tokio::{runtime::Builder, sync::Notify, task::JoinHandle};
+use tokio::{
+    runtime::{Builder, Handle},
+    sync::Notify,
+    task::JoinHandle,
+};
+
+/// The name of the library's thread, and of those that do its blocking work.
+const OWN_THREAD: &str = "aioum";
 
 /// How long the library's thread leaves the runtime to a caller, who may soon call again.
 /// Background work waits for twice this at most.
@@ -36,11 +43,11 @@ struct Shared {
 
 impl Runtime {
     pub fn start() -> io::Result<Self> {
-        let tokio = Builder::new_current_thread().thread_name("aioum").enable_all().build()?;
+        let tokio = Builder::new_current_thread().thread_name(OWN_THREAD).enable_all().build()?;
         let shared =
             Arc::new(Shared { tokio, caller_waits: Notify::new(), has_new_task: false.into() });
         let own = shared.clone();
-        let thread = thread::Builder::new().name("aioum".into()).spawn(move || {
+        let thread = thread::Builder::new().name(OWN_THREAD.into()).spawn(move || {
             #[cfg(all(unix, not(target_vendor = "apple")))]
             let _muted = super::sigpipe::mute();
             loop {
@@ -78,13 +85,16 @@ impl Runtime {
         self.thread.unpark();
         task
     }
+}
 
-    /// For a call into the host, which on a thread of the host's could meet its signal handlers.
-    pub fn on_own_thread(&self, work: impl FnOnce() + Send + 'static) {
-        match thread::current().id() == self.thread.id() {
-            true => work(),
-            false => drop(self.shared.tokio.spawn_blocking(work)),
+/// For a call into the host. On a thread that the host has lent, it could meet the host's signal
+/// handlers, or a lock that the waiting caller holds.
+pub(super) fn off_lent_thread(work: impl FnOnce() + Send + 'static) {
+    match Handle::try_current() {
+        Ok(runtime) if thread::current().name() != Some(OWN_THREAD) => {
+            drop(runtime.spawn_blocking(work));
         }
+        _ => work(),
     }
 }
 
@@ -126,7 +136,7 @@ mod tests {
     fn the_host_is_not_called_on_a_thread_that_it_lent() -> io::Result<()> {
         let (runtime, (tell, told)) = (Runtime::start()?, oneshot::channel());
         let called_on = runtime.block_on(async {
-            runtime.on_own_thread(|| _ = tell.send(thread::current().id()));
+            off_lent_thread(|| _ = tell.send(thread::current().id()));
             told.await
         });
         assert!(called_on.is_ok_and(|id| id != thread::current().id()));

@@ -17,6 +17,7 @@ use tokio::{task::AbortHandle, time::timeout};
 use super::{
     RawProgress,
     process::{Foreign, Process},
+    runtime::off_lent_thread,
 };
 use crate::{AioumError, Result};
 
@@ -53,7 +54,7 @@ impl<T: Send + 'static> Job<T> {
             }
         }
         let state = Arc::new(State::default());
-        let ending = Ending(state.clone(), self.process);
+        let ending = Ending(state.clone());
         let running = runtime.spawn(async move {
             let result = AssertUnwindSafe(self.work).catch_unwind().await;
             ending.set(result.unwrap_or_else(|panic| Err(AioumError::panic(&*panic))).map(done));
@@ -130,7 +131,7 @@ impl State {
 }
 
 /// Announces the end of a task when it is dropped, so cancelling does too.
-struct Ending(Arc<State>, &'static Process);
+struct Ending(Arc<State>);
 
 impl Ending {
     fn set(self, result: Result<RawProgress>) {
@@ -147,7 +148,7 @@ impl Drop for Ending {
         };
         self.0.ended.notify_all();
         if let Some(listener) = listener {
-            self.1.runtime.on_own_thread(move || listener.call(|listener| listener.ended()));
+            off_lent_thread(move || listener.call(|listener| listener.ended()));
         }
     }
 }
