@@ -22,8 +22,8 @@ def find_nginx() -> str | None:
 def running_balancer(nginx: str, folder: Path, port: int, replicas: list[int]) -> Iterator[None]:
     manual = (ROOT / "docs/replicas.md").read_text()
     (settings,) = re.findall(r"```nginx\n(.*?)```", manual, re.DOTALL)
-    servers = "".join(f"server 127.0.0.1:{replica};\n" for replica in replicas)
-    settings = re.sub(r"( *server 10\..*\n)+", servers, settings)
+    servers = "".join(f"server 127.0.0.1:{replica}\\1\n" for replica in replicas)
+    settings = re.sub(r"(?: *server 10\.\S+( .*)\n)+", servers, settings)
     settings = re.sub(r"listen .*\n( *ssl_.*\n)+", f"listen 127.0.0.1:{port};\n", settings)
     assert "10.0.0." not in settings
     paths = "".join(f"{kind}_temp_path {kind};" for kind in _TEMPORARY)

@@ -34,7 +34,7 @@ pub struct PayerConfig {
     pub price: Units,
     /// The escrow so far.
     pub deposited: Units,
-    /// The most that may be signed beyond what was received, and so the most that a node can steal.
+    /// How far a voucher that is sent may exceed what was received: the most that a node can steal.
     pub window: Units,
 }
 
@@ -87,7 +87,7 @@ pub enum Answer {
 /// 3. Pass the reply to [`receive`](Self::receive), and store the change before using the result.
 ///
 /// Only a signed receipt ends a call. A timeout, a refusal or a figure from the node changes
-/// nothing, which is why no voucher is ever more than the window above what was delivered. If an
+/// nothing, which is why no voucher sent is more than the window above what was delivered. If an
 /// issued call is refused as underpaid, the node is lying or the store lost its last writes:
 /// cancel the open calls and close the session.
 #[derive(Debug)]

@@ -40,6 +40,7 @@ pub struct NodeBuilder {
     metrics_listener: Option<Listener>,
     public_url: Option<Url>,
     behind_tls: bool,
+    new_ledger: bool,
     facilitator: Option<Url>,
     stake: Units,
     limits: Limits,
@@ -63,6 +64,7 @@ impl Node {
             metrics_listener: None,
             public_url: None,
             behind_tls: false,
+            new_ledger: false,
             stake: DEFAULT_STAKE,
             limits: Limits::default(),
             policy: Policy::default(),
@@ -78,10 +80,16 @@ impl NodeBuilder {
         self
     }
 
-    /// Keeps the ledger there, and not in a file. Any number of replicas with the same settings can
+    /// Keeps the ledger there, and not in a file. Replicas with the same settings can
     /// share it, and each serves every session.
     pub fn database(self, database: Postgres) -> Self {
         Self { database: Some(database), ..self }
+    }
+
+    /// Starts on a new ledger though the operator has sessions open, because the old one is lost.
+    /// What that had not claimed goes back to the payers.
+    pub fn new_ledger(self, new_ledger: bool) -> Self {
+        Self { new_ledger, ..self }
     }
 
     /// Serves there, and not on port 8546 of loopback.
@@ -173,8 +181,8 @@ impl NodeBuilder {
         url: String,
     ) -> Result<(Registered, Vec<LocalSigner>), Error> {
         let registrar = self.registrar(sender, self.node_key.address(), url);
-        registrar.check_alone(store.is_known_alone().await?).await?;
-        store.change(|commit| commit.mark_alone()).await?;
+        registrar.check_ledger(store.standing().await?, self.new_ledger).await?;
+        store.take_office().await?;
         let registered = registrar.run(&self.services).await?;
 
         let now = self.chain.head().await?.timestamp;

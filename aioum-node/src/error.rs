@@ -35,6 +35,11 @@ pub enum Error {
     #[error("the ledger is another operator's or another chain's; give this node its own database")]
     ForeignLedger,
     #[error(
+        "this ledger does not know the bills of the sessions that {operator} has open ({sessions}); \
+        start the node with the state folder or the database that does"
+    )]
+    UnknownSessions { operator: Address, sessions: u64 },
+    #[error(
         "{0} has bills that are not claimed; start the node once without the database, and stop it"
     )]
     Unclaimed(PathBuf),

@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use aioum_chain::{
     Call, Chain, Receipt, Sender, Service as Listing, Url,
-    contracts::{EndpointRegistry, IdentityRegistry, ServiceRegistry, StakingManager},
+    contracts::{
+        EndpointRegistry, IdentityRegistry, PaymentManager, ServiceRegistry, StakingManager,
+    },
     fetch::Fetcher,
     verify_node,
 };
 use aioum_core::{Address, ServiceId, U256, Units, format_units};
 use futures_util::future::{select_ok, try_join_all};
 
-use crate::{Error, Service};
+use crate::{Error, Service, store::Standing};
 
 pub(crate) const AGENT_FILE: &str = "/.well-known/agent-registration.json";
 const PROBE_TIME: Duration = Duration::from_secs(5);
@@ -50,14 +52,34 @@ pub(crate) fn descriptor_uri(url: &str, index: usize) -> String {
     format!("{url}/descriptors/{}", index + 1)
 }
 
+pub(crate) async fn open_sessions(chain: &Chain, operator: Address) -> Result<u64, Error> {
+    let count = PaymentManager::activeSessionCountCall { operator };
+    Ok(chain.call(chain.deployments().payment_manager, count).await?.saturating_to())
+}
+
 impl Registrar<'_> {
-    /// Refuses to start beside a live node of the same operator with another ledger. Neither would
-    /// know the other's bills, so each could settle the other's sessions for nothing.
-    ///
-    /// What answers at the node's own URL is a replica, if its ledger has `served_before`.
-    pub async fn check_alone(&self, served_before: bool) -> Result<(), Error> {
+    /// Refuses a ledger that would not know the bills of the operator's open sessions, and so would
+    /// settle them for nothing.
+    pub async fn check_ledger(&self, standing: Standing, may_be_new: bool) -> Result<(), Error> {
+        self.check_alone(standing).await?;
+        if standing != Standing::New || may_be_new {
+            return Ok(());
+        }
+        match open_sessions(self.chain, self.operator).await? {
+            0 => Ok(()),
+            sessions => Err(Error::UnknownSessions { operator: self.operator, sessions }),
+        }
+    }
+
+    /// Refuses to start beside a live node that has another ledger.
+    async fn check_alone(&self, standing: Standing) -> Result<(), Error> {
         let (chain, operator) = (self.chain, self.operator);
-        let is_suspect = |url: &String| *url != self.url || !served_before;
+        let is_suspect = |url: &String| match standing {
+            Standing::Joining => false,
+            // Asking its own port, which does not answer yet, would hold up every restart.
+            Standing::File => *url != self.url,
+            Standing::New | Standing::Heir | Standing::FirstReplica => true,
+        };
         let Some(url) = chain.endpoint(operator).await?.filter(is_suspect) else { return Ok(()) };
         let (fetcher, node_key) =
             (Fetcher::new(chain.network()), chain.node_signer(operator).await?);

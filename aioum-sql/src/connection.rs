@@ -1,6 +1,6 @@
 //! One connection, whose methods block.
 
-use crate::{Dialect, Format, Location, Result, Transaction, postgres, sqlite};
+use crate::{Dialect, Error, Format, Location, Result, Transaction, postgres, sqlite};
 
 /// A connection of one's own, for a writer that cannot afford a pool's thread switches or that
 /// holds PostgreSQL's session locks. A lost one is not made again.
@@ -30,12 +30,11 @@ impl Connection {
         Self::open_for(Access::Write, location, format)
     }
 
-    /// Runs `job` as [`Database::write`](crate::Database::write) does.
+    /// Runs `job` as [`Database::write`](crate::Database::write) does. Drop the connection after
+    /// [`Error::Unreachable`].
     pub fn write<T>(&mut self, job: impl FnOnce(&mut Transaction<'_>) -> Result<T>) -> Result<T> {
         self.begin()?;
-        let outcome = job(&mut Transaction { connection: self });
-        let ended = self.end(outcome.is_ok());
-        outcome.and_then(|value| ended.map(|()| value))
+        self.finish(job).0
     }
 
     pub(crate) fn open_for(access: Access, location: &Location, format: &Format) -> Result<Self> {
@@ -66,13 +65,18 @@ impl Connection {
         })
     }
 
-    pub(crate) fn end(&self, commit: bool) -> Result<()> {
-        let ended = self.command(if commit { "COMMIT" } else { "ROLLBACK" });
-        if commit && ended.is_err() && self.dialect() == Dialect::Sqlite {
-            // SQLite may leave it open. This fails if it has not.
-            drop(self.command("ROLLBACK"));
+    /// Runs `job` in the transaction that has begun, and says whether the connection is still good.
+    pub(crate) fn finish<T>(
+        &mut self,
+        job: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
+    ) -> (Result<T>, bool) {
+        let outcome = job(&mut Transaction { connection: self });
+        match outcome.and_then(|value| self.command("COMMIT").map(|()| value)) {
+            Ok(value) => (Ok(value), true),
+            // A rollback would only wait as long again.
+            Err(error @ Error::Unreachable(_)) => (Err(error), false),
+            Err(error) => (Err(error), self.command("ROLLBACK").is_ok()),
         }
-        ended
     }
 
     fn command(&self, sql: &str) -> Result<()> {

@@ -115,13 +115,10 @@ impl Pool {
         unblock(move || {
             let _turn = turn;
             let mut connection = self.begin()?;
-            let outcome = job(&mut Transaction { connection: &mut connection });
-            let ended = connection.end(outcome.is_ok());
+            let (outcome, is_good) = connection.finish(job);
             // Any other is dropped, which ends whatever it had open.
-            if ended.is_ok() {
-                self.idle().push(connection);
-            }
-            outcome.and_then(|value| ended.map(|()| value))
+            self.idle().extend(is_good.then_some(connection));
+            outcome
         })
         .await
     }
@@ -129,8 +126,11 @@ impl Pool {
     fn begin(&self) -> Result<Connection> {
         // A server that has restarted is noticed here, before the job has done anything.
         let idle = self.idle().pop();
-        if let Some(connection) = idle.filter(|connection| connection.begin().is_ok()) {
-            return Ok(connection);
+        match idle {
+            Some(connection) if connection.begin().is_ok() => return Ok(connection),
+            // The others are as old, and each could take as long to fail.
+            Some(_) => self.idle().clear(),
+            None => {}
         }
         let connection = Connection::open_for(self.access, &self.location, &self.format)?;
         connection.begin().map(|()| connection)

@@ -108,11 +108,11 @@ def test_a_full_disk_stops_the_node_and_loses_nothing(devnet: Devnet, tmp_path: 
         agent.call(node.url, "echo", {"text": "before the limit"})
         resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
         with suppress(aioum.OutcomeUnknown):
-            for answered in range(1, 20):  # noqa: B007
-                agent.call(node.url, "echo", {"text": "x" * 500_000}, timeout=10)
+            for answered in range(1, 40):  # noqa: B007
+                agent.call(node.url, "echo", {"text": "x" * 100_000}, timeout=10)
         assert node.process.wait(PATIENCE) == 1
         assert re.search(r"the store failed.*ledger-.*\.sqlite", node.log)
     with running_node(devnet, *options, port=int(node.url.rsplit(":")[-1])):
         agent.close()
-    assert 1 < answered < 19
+    assert 1 < answered < 39
     assert devnet.balance(agent.address) == (1000 - answered) * USDC

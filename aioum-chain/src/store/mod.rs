@@ -70,7 +70,8 @@ impl StoreError {
         }
     }
 
-    fn io(path: &Path, error: io::Error) -> Self {
+    /// The same for an error of the file system.
+    pub fn io(path: &Path, error: io::Error) -> Self {
         let path = path.to_owned();
         match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full { path },

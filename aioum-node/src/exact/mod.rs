@@ -150,6 +150,12 @@ impl Cashier {
                 Some((sale, _)) if !sale.is_for(&purchase.signed, order.request_hash) => {
                     return Err(Invalid::NonceUsed.into());
                 }
+                Some((sale, _))
+                    if sale.state == State::Served
+                        && !self.sales.resume(transfer, &sale).await? =>
+                {
+                    continue;
+                }
                 Some((sale, stored)) => break (sale, stored.map(Output::Stored)),
                 None => {}
             }

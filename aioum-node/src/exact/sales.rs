@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 use crate::{
     Error, Limits,
-    store::{Commit, NEVER, Store, replicas, responses},
+    store::{Commit, NEVER, Store, replicas},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +32,8 @@ pub(super) struct Sale {
     /// The transfer is in no earlier block.
     pub since_block: u64,
     pub state: State,
+    /// The run that serves or settles it, or 0.
+    run: u64,
 }
 
 #[derive(Debug)]
@@ -42,7 +44,12 @@ pub(super) struct Sales {
 
 impl Sale {
     pub fn new(signed: &SignedTransfer, request: B256, since_block: u64) -> Self {
-        Self { fingerprint: fingerprint(signed, request), since_block, state: State::Running }
+        Self {
+            fingerprint: fingerprint(signed, request),
+            since_block,
+            state: State::Running,
+            run: 0,
+        }
     }
 
     pub fn is_for(&self, signed: &SignedTransfer, request: B256) -> bool {
@@ -52,20 +59,22 @@ impl Sale {
 
 impl Sales {
     /// The sale under this payer and nonce, with its response if that is still stored. It waits
-    /// while another replica runs the call.
+    /// while another replica runs the call or settles it.
     pub async fn find(&self, transfer: &Transfer) -> Result<Option<(Sale, Option<Bytes>)>, Error> {
         const QUERY: &str =
             "SELECT fingerprint, since_block, state, transaction_hash, run, response,
             response_hash FROM sales WHERE id = $1";
         loop {
-            let (id, limits, own_run) = (id_of(transfer), self.limits, self.store.run());
+            let (id, store) = (id_of(transfer), self.store.clone());
             let found = self.store.read(move |db| {
-                let Some((sale, run, kept)) = db.query_one(QUERY, params![&id[..]], read)? else {
+                let Some((sale, kept)) = db.query_one(QUERY, params![&id[..]], read)? else {
                     return Ok((None, false));
                 };
-                let elsewhere =
-                    sale.state == State::Running && run != own_run && replicas::is_alive(db, run)?;
-                let response = kept.map_or(Ok(None), |kept| responses::find(db, kept, &limits))?;
+                let elsewhere = matches!(sale.state, State::Running | State::Served)
+                    && sale.run != store.run()
+                    && replicas::is_alive(db, sale.run)?;
+                let response =
+                    kept.map_or(Ok(None), |(key, hash)| store.responses.find(db, key, hash))?;
                 Ok((Some((sale, response)), elsewhere))
             });
             match found.await? {
@@ -113,6 +122,26 @@ impl Sales {
         (self.store.change(job).await? == 1).then_some(()).ok_or(Error::Overtaken)
     }
 
+    /// Takes up a settlement that was left open, and says false if another replica has first. A
+    /// facilitator may reject the second of two requests, though the first is going through.
+    pub async fn resume(&self, transfer: &Transfer, sale: &Sale) -> Result<bool, Error> {
+        let (id, run) = (id_of(transfer), sale.run);
+        let update = "UPDATE sales SET run = $1 WHERE id = $2 AND run = $3 AND state = 'served'";
+        let job = move |commit: &mut Commit<'_, '_>| {
+            commit.db.execute(update, params![commit.run, &id[..], run])
+        };
+        Ok(self.store.change(job).await? == 1)
+    }
+
+    /// Leaves an open settlement to whichever replica gets its repeat.
+    pub async fn leave(&self, transfer: &Transfer) -> Result<(), Error> {
+        let (id, update) = (id_of(transfer), "UPDATE sales SET run = 0 WHERE id = $1 AND run = $2");
+        self.store
+            .change(move |commit| commit.db.execute(update, params![&id[..], commit.run]))
+            .await
+            .map(drop)
+    }
+
     pub async fn mark_paid(
         &self,
         transfer: &Transfer,
@@ -138,19 +167,22 @@ impl Sales {
     }
 }
 
-/// A sale, the run that made it, and the key and hash of its response.
-type Found = (Sale, u64, Option<(u64, B256)>);
-
-fn read(row: Row<'_>) -> Result<Found> {
+/// A sale, and the key and hash of its response.
+fn read(row: Row<'_>) -> Result<(Sale, Option<(u64, B256)>)> {
     let state = match row.get(2)? {
         "paid" => State::Paid(row.get(3)?),
         "served" => State::Served,
         "failed" => State::Failed,
         _ => State::Running,
     };
-    let sale = Sale { fingerprint: B256::new(row.get(0)?), since_block: row.get(1)?, state };
+    let sale = Sale {
+        fingerprint: B256::new(row.get(0)?),
+        since_block: row.get(1)?,
+        state,
+        run: row.get(4)?,
+    };
     let hash = row.get::<Option<[u8; 32]>>(6)?.map(B256::new);
-    Ok((sale, row.get(4)?, row.get::<Option<u64>>(5)?.zip(hash)))
+    Ok((sale, row.get::<Option<u64>>(5)?.zip(hash)))
 }
 
 fn id_of(transfer: &Transfer) -> Vec<u8> {

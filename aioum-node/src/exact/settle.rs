@@ -18,11 +18,14 @@ impl Cashier {
         sale: &Sale,
         has_output: bool,
     ) -> Result<Option<SettleResponse>, Unsold> {
-        let transaction = match has_output {
-            true => Some(self.collect(purchase, sale).await?),
-            false => self.find_on_chain(purchase, sale).await?,
+        let paid = match has_output {
+            true => self.collect(purchase, sale).await.map(Some),
+            false => self.find_on_chain(purchase, sale).await,
         };
-        let Some(transaction) = transaction else { return Ok(None) };
+        let Ok(Some(transaction)) = paid else {
+            self.sales.leave(&purchase.signed.authorization).await?;
+            return paid.map(|_| None);
+        };
         let listing = (purchase.service_id, purchase.offer.asset);
         let recorded = self.sales.mark_paid(&purchase.signed.authorization, listing, &transaction);
         // The buyer has paid, so they get the output whatever the store says.

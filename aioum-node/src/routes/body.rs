@@ -73,6 +73,10 @@ impl App {
                 if length > SMALL {
                     self.reserve(&mut body, chunk.len())?;
                 }
+                // Few copies as it grows, and a declared length alone takes no memory.
+                if body.bytes.capacity() < length {
+                    body.bytes.reserve(declared.clamp(length, 16 * length) - body.bytes.len());
+                }
                 body.bytes.extend_from_slice(&chunk);
             }
         }

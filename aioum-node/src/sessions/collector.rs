@@ -11,11 +11,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Book, account::Account, page::Page};
-use crate::{
-    Error,
-    metrics::Metrics,
-    store::{Selection, Write},
-};
+use crate::{Error, metrics::Metrics, store::Selection};
 
 const BATCH: usize = 50;
 /// The seconds before a redemption that the contract refused is tried again. They double each time.
@@ -83,8 +79,7 @@ impl Collector {
             let collect = async { self.collect(&due().await?, book.policy).await };
             book.journal.store.with_purse(collect).await?;
         }
-        book.journal.append(Write::Expire);
-        Ok(())
+        book.journal.store.change(|commit| commit.expire()).await
     }
 
     async fn collect(&mut self, sessions: &[SessionId], policy: Policy) -> Result<(), Error> {

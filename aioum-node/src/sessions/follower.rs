@@ -23,6 +23,7 @@ use super::{
 };
 use crate::{
     Error,
+    register::open_sessions,
     store::{Selection, Write},
 };
 
@@ -251,10 +252,12 @@ impl Follower {
 
 /// A new store skips the chain's history, unless the operator has sessions open.
 async fn first_cursor(chain: &Chain, operator: Address) -> Result<u64, Error> {
-    let (deployments, last) = (chain.deployments(), chain.final_block().await?.number);
-    let open = Manager::activeSessionCountCall { operator };
-    let open = chain.call(deployments.payment_manager, open).await?;
-    Ok(if open.is_zero() { last } else { deployments.deploy_block })
+    let last = chain.final_block().await?.number;
+    Ok(if open_sessions(chain, operator).await? == 0 {
+        last
+    } else {
+        chain.deployments().deploy_block
+    })
 }
 
 fn closes(log: &Log) -> bool {

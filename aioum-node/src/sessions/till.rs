@@ -14,7 +14,7 @@ use super::{Book, Ticket, account::Account, page::Page};
 use crate::{
     Limits, lock,
     metrics::Metrics,
-    store::{Sighting, responses, rows},
+    store::{Sighting, rows},
 };
 
 #[derive(Debug)]
@@ -167,13 +167,13 @@ impl Till {
             let state = lock(&account.state);
             (state.ledger.node_key(), state.log.endings.get(&call.id).copied())
         };
-        let (journal, limits) = (&self.book.journal, self.limits);
+        let (journal, store) = (&self.book.journal, self.book.journal.store.clone());
         let receipt = journal.sign(journal.promise(receipt, key), self.is_alone()).await?;
         let Some(number) = number else {
             return Ok(Ended { receipt, response: (!outcome.has_response()).then(Bytes::new) });
         };
         let response = journal.read(move |db| match rows::response_key(db, session_id, number)? {
-            Some(key) => responses::find(db, (key, response_hash), &limits),
+            Some(key) => store.responses.find(db, key, response_hash),
             None => Ok(None),
         });
         Ok(Ended { receipt, response: response.await? })

@@ -4,12 +4,12 @@ use aioum_chain::now;
 use aioum_core::node::Record;
 use aioum_sql::{Result, Transaction, params};
 
-use super::{Write, earnings, responses::Responses, rows};
+use super::{Write, earnings, responses::Queue, rows};
 
 #[derive(Debug)]
 pub(crate) struct Commit<'a, 'db> {
     pub db: &'a mut Transaction<'db>,
-    pub responses: &'a mut Responses,
+    pub responses: &'a mut Queue,
     /// See [`Store::run`](super::Store::run).
     pub run: u64,
 }
@@ -18,7 +18,7 @@ impl Commit<'_, '_> {
     /// Each kind of row is written at a fixed point, so that two replicas cannot deadlock.
     pub fn apply(&mut self, writes: &[Write]) -> Result<()> {
         let (db, mut records, mut bodies) = (&mut *self.db, Vec::new(), Vec::new());
-        let (mut forgotten, mut cursor, mut expire) = (Vec::new(), None, false);
+        let (mut forgotten, mut cursor) = (Vec::new(), None);
         for write in writes {
             match write {
                 Write::Add(sighting, schedule) => rows::add(db, sighting, *schedule)?,
@@ -35,7 +35,6 @@ impl Commit<'_, '_> {
                 }
                 Write::Forget(id) => forgotten.push(*id),
                 Write::Cursor(block) => cursor = Some(*block),
-                Write::Expire => expire = true,
             }
         }
         rows::append(db, &records, self.run)?;
@@ -44,10 +43,13 @@ impl Commit<'_, '_> {
             earnings::add_session(db, id)?;
             rows::delete(db, id)?;
         }
-        if expire {
-            self.responses.expire(db)?;
-            db.execute("DELETE FROM sales WHERE forget_at < $1", params![now()])?;
-        }
         cursor.map_or(Ok(()), |block| self.advance_cursor(block))
+    }
+
+    /// Deletes the responses and the x402 sales whose time is up. It touches every replica's rows,
+    /// so it takes a transaction of its own.
+    pub fn expire(&mut self) -> Result<()> {
+        self.responses.expire(self.db)?;
+        self.db.execute("DELETE FROM sales WHERE forget_at < $1", params![now()]).map(drop)
     }
 }

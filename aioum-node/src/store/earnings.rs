@@ -125,7 +125,9 @@ impl Earnings {
     /// Counts a session on which `calls` were billed.
     fn add(&mut self, session: &Session, calls: u64) {
         let Session { status, price, spent, protocol_fee_bps, delegator_share_bps, .. } = *session;
-        let unpaid = price.saturating_mul(calls.into()).saturating_sub(spent);
+        // What the chain has paid beyond this ledger's bill was billed by an earlier ledger.
+        let billed = price.saturating_mul(calls.into());
+        let (spent, unpaid) = (spent.min(billed), billed.saturating_sub(spent));
         self.sessions += 1;
         self.calls += calls;
         self.collected += spent;

@@ -12,6 +12,8 @@ use super::{FORMAT, Selection, progress, rows};
 use crate::Error;
 
 const EXTENSION: &str = ".sqlite";
+/// Every commit waits while the log is folded in, and a page that changed often is folded in once.
+pub(super) const SETTINGS: &str = "PRAGMA wal_autocheckpoint = 4000";
 
 /// The sole right to write a ledger.
 #[derive(Debug)]
@@ -50,15 +52,28 @@ pub(super) fn find(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     ledgers.map(|name| folder.join(name)).collect()
 }
 
-/// Lets a database take over from the ledger at `path`, if there is one, unless that loses money.
-pub(super) fn hand_over(path: &Path) -> Result<(), Error> {
-    if !path.exists() {
-        return Ok(());
+/// A ledger that has served, and from which a database is about to take over.
+#[derive(Debug)]
+pub(super) struct Predecessor(Location);
+
+impl Predecessor {
+    /// Fails if the database would not know of money that is owed.
+    pub fn find(path: PathBuf) -> Result<Option<Self>, Error> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        let _claim = Claim::take(&path)?;
+        let file = Location::Sqlite(path.clone());
+        match Connection::open(&file, &FORMAT)?
+            .write(|db| Ok((progress::serves(db)?, rows::select(db, &Selection::Owed)?)))?
+        {
+            (false, _) => Ok(None),
+            (true, owed) if owed.is_empty() => Ok(Some(Self(file))),
+            (true, _) => Err(Error::Unclaimed(path)),
+        }
     }
-    let _claim = Claim::take(path)?;
-    let owed = Connection::open(&Location::Sqlite(path.to_owned()), &FORMAT)?.write(|db| {
-        progress::set_alone(db, false)?;
-        rows::select(db, &Selection::Owed)
-    })?;
-    if owed.is_empty() { Ok(()) } else { Err(Error::Unclaimed(path.to_owned())) }
+
+    pub fn step_down(&self) -> aioum_sql::Result<()> {
+        Connection::open(&self.0, &FORMAT)?.write(|db| progress::set_serves(db, false))
+    }
 }

@@ -5,16 +5,19 @@ mod earnings;
 mod file;
 mod progress;
 pub(crate) mod replicas;
-pub(crate) mod responses;
+mod responses;
 pub(crate) mod rows;
+mod shelf;
 mod types;
 
 use std::{
+    mem,
     path::Path,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Instant,
 };
 
 use aioum_chain::{Chain, unblock};
@@ -22,8 +25,11 @@ use aioum_core::{Address, request_hash};
 use aioum_sql::{Connection, Database, Format, Location, Result, Server, Transaction};
 
 pub use self::earnings::{Earnings, earnings, earnings_in};
-pub(crate) use self::{commit::Commit, types::*};
-use self::{file::Claim, responses::Responses};
+pub(crate) use self::{commit::Commit, progress::Standing, types::*};
+use self::{
+    file::{Claim, Predecessor},
+    responses::{Queue, Responses},
+};
 use crate::{Error, Limits, lock};
 
 const FORMAT: Format = Format {
@@ -37,6 +43,7 @@ const FORMAT: Format = Format {
 /// One operator's ledger on one chain.
 #[derive(Debug)]
 pub(crate) struct Store {
+    pub responses: Responses,
     location: Location,
     limits: Limits,
     node_key: Address,
@@ -44,11 +51,12 @@ pub(crate) struct Store {
     /// Apart from the writer, so that no commit waits for a read.
     readers: Database,
     run: AtomicU64,
-    /// Whether a replica's last commit failed.
-    cut_off: AtomicBool,
+    /// When a replica last committed, unless it has failed since.
+    reached_at: Mutex<Option<Instant>>,
+    predecessor: Option<Predecessor>,
 }
 
-type Link = (Connection, Responses);
+type Link = (Connection, Queue);
 
 #[derive(Debug)]
 struct Writer {
@@ -69,16 +77,21 @@ impl Store {
         let owner = format!("{}{operator:x}", chain_prefix(chain));
         let path = file::path(folder, &owner);
         unblock(move || {
-            let (location, claim) = match server {
-                Some(server) => {
-                    file::hand_over(&path).map(|()| (Location::Postgres(server.into()), None))?
-                }
-                None => (Location::Sqlite(path.clone()), Some(Claim::take(&path)?)),
+            let (location, claim, predecessor) = match server {
+                Some(server) => (Location::Postgres(server.into()), None, Predecessor::find(path)?),
+                None => (Location::Sqlite(path.clone()), Some(Claim::take(&path)?), None),
             };
-            let writer = Writer { link: None, claim, closed: false }.into();
-            let readers = Database::reopen(&location, FORMAT);
-            let (run, cut_off) = Default::default();
-            let store = Self { location, limits, node_key, writer, readers, run, cut_off };
+            let store = Self {
+                responses: Responses::new(&location, &limits),
+                writer: Writer { link: None, claim, closed: false }.into(),
+                readers: Database::reopen(&location, FORMAT),
+                predecessor,
+                run: 0.into(),
+                reached_at: None.into(),
+                location,
+                limits,
+                node_key,
+            };
             let is_ours = store.write(|commit| progress::adopt(commit.db, &owner))?;
             is_ours.then(|| Arc::new(store)).ok_or(Error::ForeignLedger)
         })
@@ -102,21 +115,24 @@ impl Store {
             return Err(Error::Stopped);
         }
         let outcome = self.write_on(&mut writer.link, job);
-        if self.is_shared() && self.run() > 0 {
+        if self.is_shared() {
             // A commit may have happened or not, so a replica starts anew from what is stored.
             writer.link.take_if(|_| outcome.is_err());
-            match (&outcome, self.cut_off.swap(outcome.is_err(), Relaxed)) {
-                (Err(error), false) => tracing::error!(%error, "cannot use the ledger"),
-                (Ok(_), true) => tracing::info!("using the ledger again"),
+            let now = outcome.is_ok().then(Instant::now);
+            match (&outcome, mem::replace(&mut *lock(&self.reached_at), now)) {
+                (Err(error), Some(_)) => tracing::error!(%error, "cannot use the ledger"),
+                (Ok(_), None) => tracing::info!("using the ledger in PostgreSQL"),
                 _ => {}
             }
         }
         outcome
     }
 
-    /// Fails while a replica cannot write.
+    /// Fails while a replica cannot write, or has had no answer for long.
     pub fn check(&self) -> Result<(), Error> {
-        if self.cut_off.load(Relaxed) { Err(Error::LedgerUnseen) } else { Ok(()) }
+        let is_recent = |time: Instant| time.elapsed() < self.limits.replica_timeout;
+        let is_well = !self.is_shared() || lock(&self.reached_at).is_some_and(is_recent);
+        is_well.then_some(()).ok_or(Error::LedgerUnseen)
     }
 
     /// [`write`](Self::write), off the async threads.
@@ -165,8 +181,10 @@ impl Store {
             let place = replicas::join(&mut connection, self.node_key, &self.limits)?;
             self.run.store(place.run, Relaxed);
             queue = place.queue;
+        } else {
+            connection.write(|db| db.query(file::SETTINGS, &[], |_| Ok(())))?;
         }
-        let responses = connection.write(|db| Responses::resume(db, queue, &self.limits))?;
+        let responses = connection.write(|db| self.responses.resume(db, queue))?;
         Ok((connection, responses))
     }
 }

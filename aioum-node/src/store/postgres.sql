@@ -1,5 +1,5 @@
 -- sqlite.sql describes the tables.
-CREATE TABLE progress (owner TEXT, alone BIGINT NOT NULL, final_block BIGINT);
+CREATE TABLE progress (owner TEXT, serves BIGINT NOT NULL, final_block BIGINT);
 INSERT INTO progress VALUES (NULL, 0, NULL);
 
 CREATE TABLE sessions (
@@ -29,7 +29,12 @@ CREATE TABLE records (
     PRIMARY KEY (session, number)
 );
 
-CREATE TABLE responses (key BIGINT PRIMARY KEY, stored_at BIGINT NOT NULL, body BYTEA NOT NULL);
+CREATE TABLE responses (
+    key BIGINT PRIMARY KEY,
+    stored_at BIGINT NOT NULL,
+    bytes BIGINT NOT NULL,
+    body BYTEA NOT NULL
+);
 -- Most are never read, so compressing them would only slow the commit.
 ALTER TABLE responses ALTER body SET STORAGE EXTERNAL;
 

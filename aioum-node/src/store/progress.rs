@@ -1,13 +1,31 @@
 //! What a ledger holds about itself and its node.
 
+use std::sync::Arc;
+
+use aioum_chain::unblock;
 use aioum_core::{LocalSigner, Timestamp};
 use aioum_sql::{Error as SqlError, Result, Transaction, params};
 
-use super::{Commit, Store};
+use super::{Commit, Store, file::Predecessor, replicas};
 use crate::Error;
 
 /// A payer may open a session this many seconds after it checked the node's key.
 const KEY_OVERLAP: u64 = 3600;
+
+/// What a ledger that is starting can know of the operator's bills.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// It has never served, or another has since.
+    New,
+    /// It takes over from a file to which nothing is owed.
+    Heir,
+    /// A file that has served.
+    File,
+    /// A database that has served, with no other replica connected.
+    FirstReplica,
+    /// A database on which other replicas are serving.
+    Joining,
+}
 
 /// Gives a new ledger to `owner`, and says whether it is theirs.
 pub(super) fn adopt(db: &mut Transaction<'_>, owner: &str) -> Result<bool> {
@@ -19,15 +37,34 @@ pub(super) fn owner(db: &mut Transaction<'_>) -> Result<Option<String>> {
     Ok(db.query_one("SELECT owner FROM progress", &[], |row| row.get(0))?.flatten())
 }
 
-pub(super) fn set_alone(db: &mut Transaction<'_>, alone: bool) -> Result<()> {
-    db.execute("UPDATE progress SET alone = $1", params![u64::from(alone)]).map(drop)
+pub(super) fn serves(db: &mut Transaction<'_>) -> Result<bool> {
+    Ok(db.query_one("SELECT serves FROM progress", &[], |row| row.get(0))? == Some(1u64))
+}
+
+pub(super) fn set_serves(db: &mut Transaction<'_>, serves: bool) -> Result<()> {
+    db.execute("UPDATE progress SET serves = $1", params![u64::from(serves)]).map(drop)
 }
 
 impl Store {
-    /// Whether it has been the one ledger that serves for its operator.
-    pub async fn is_known_alone(&self) -> Result<bool, Error> {
-        let query = "SELECT alone FROM progress WHERE alone = 1";
-        Ok(self.read(|db| db.query_one(query, &[], |_| Ok(()))).await?.is_some())
+    pub async fn standing(self: &Arc<Self>) -> Result<Standing, Error> {
+        let (is_shared, inherits) = (self.is_shared(), self.predecessor.is_some());
+        self.change(move |commit| {
+            Ok(match serves(commit.db)? {
+                false if inherits => Standing::Heir,
+                false => Standing::New,
+                true if !is_shared => Standing::File,
+                true if replicas::has_company(commit.db)? => Standing::Joining,
+                true => Standing::FirstReplica,
+            })
+        })
+        .await
+    }
+
+    /// Makes this the ledger that knows the operator's bills.
+    pub async fn take_office(self: &Arc<Self>) -> Result<(), Error> {
+        self.change(|commit| set_serves(commit.db, true)).await?;
+        let this = self.clone();
+        Ok(unblock(move || this.predecessor.iter().try_for_each(Predecessor::step_down)).await?)
     }
 
     /// The last final block whose events have been taken in.
@@ -38,10 +75,6 @@ impl Store {
 }
 
 impl Commit<'_, '_> {
-    pub fn mark_alone(&mut self) -> Result<()> {
-        set_alone(self.db, true)
-    }
-
     pub(super) fn advance_cursor(&mut self, block: u64) -> Result<()> {
         let update = "UPDATE progress SET final_block = $1 WHERE coalesce(final_block, 0) < $1";
         self.db.execute(update, params![block]).map(drop)

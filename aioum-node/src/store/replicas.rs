@@ -48,17 +48,20 @@ pub(super) fn join(
     node_key: Address,
     limits: &Limits,
 ) -> Result<Place, Error> {
-    let key = u32::from_be_bytes(node_key.0.0.first_chunk().copied().unwrap_or_default()) >> 1;
+    // As much of the address as a lock can hold.
+    let key =
+        u64::from(u32::from_be_bytes(node_key.0.0.first_chunk().copied().unwrap_or_default()) >> 1);
     let (run, queue) = link.write(|db| {
         // A plan that was made for empty tables is kept while they grow, so it must use an index.
         let settings = "SELECT set_config('idle_session_timeout', $1, false),
             set_config('idle_in_transaction_session_timeout', $1, false),
+            set_config('tcp_user_timeout', $1, false),
             set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false)";
         let timeout = limits.replica_timeout.as_millis().clamp(1, i32::MAX as u128);
         db.execute(settings, params![&timeout.to_string()])?;
         let run = db.query_one("SELECT nextval('runs')", &[], |row| row.get(0))?.unwrap_or(0);
         take(db, "pg_try_advisory_lock", Lock::Run, run)?;
-        take(db, "pg_try_advisory_lock_shared", Lock::NodeKey, key.into())?;
+        take(db, "pg_try_advisory_lock_shared", Lock::NodeKey, key)?;
         for queue in 0..QUEUES {
             if take(db, "pg_try_advisory_lock", Lock::Queue, queue)? {
                 return Ok((run, Some(queue)));
@@ -67,17 +70,25 @@ pub(super) fn join(
         Ok((run, None))
     })?;
     let queue = queue.ok_or(Error::TooManyReplicas(QUEUES))?;
-    let others = "SELECT pid FROM pg_locks JOIN pg_database ON pg_database.oid = database
-        WHERE datname = current_database() AND locktype = 'advisory' AND objsubid = 2
-        AND classid::bigint = $1 AND objid::bigint <> $2 LIMIT 1";
     for _ in 0..LINGER_POLLS {
-        let values = params![Lock::NodeKey as u64, u64::from(key)];
-        if link.write(|db| db.query_one(others, values, |_| Ok(())))?.is_none() {
+        if link.write(|db| held_by_others(db, Lock::NodeKey))?.iter().all(|other| *other == key) {
             return Ok(Place { run, queue });
         }
         thread::sleep(POLL);
     }
     Err(Error::OtherNodeKey)
+}
+
+/// Whether another replica is connected.
+pub(super) fn has_company(db: &mut Transaction<'_>) -> Result<bool> {
+    Ok(!held_by_others(db, Lock::NodeKey)?.is_empty())
+}
+
+fn held_by_others(db: &mut Transaction<'_>, lock: Lock) -> Result<Vec<u64>> {
+    let query = "SELECT objid::bigint FROM pg_locks JOIN pg_database ON pg_database.oid = database
+        WHERE datname = current_database() AND locktype = 'advisory' AND objsubid = 2
+        AND classid::bigint = $1 AND pid <> pg_backend_pid()";
+    db.query(query, params![lock as u64], |row| row.get(0))
 }
 
 /// Whether the replica that had this run is still connected. The asker must not be that replica.
@@ -109,7 +120,12 @@ impl Store {
             return work.await;
         }
         let ask = |function| self.change(move |commit| take(commit.db, function, Lock::Purse, 0));
+        let mut polls = 0;
         while !ask("pg_try_advisory_lock").await? {
+            polls += 1;
+            if polls == LINGER_POLLS {
+                tracing::info!("waiting for another replica's transactions");
+            }
             time::sleep(POLL).await;
         }
         let outcome = work.await;

@@ -5,8 +5,9 @@
 
 use aioum_chain::now;
 use aioum_core::{B256, Bytes, response_hash};
-use aioum_sql::{Result, Transaction, params};
+use aioum_sql::{Location, Result, Row, Transaction, params};
 
+use super::shelf::{self, Shelf};
 use crate::Limits;
 
 /// With the 52 bits of a place in a queue, a key fits a signed 64-bit integer.
@@ -15,12 +16,21 @@ const QUEUE_BYTES: u64 = 1 << 52;
 /// About what a row takes beside its body.
 const ROW_BYTES: u64 = 32;
 
-#[derive(Debug)]
+/// Every queue.
+#[derive(Clone, Debug)]
 pub(crate) struct Responses {
-    /// No key of this queue is lower.
+    ttl: u64,
+    max_bytes: u64,
+    shelf: Option<Shelf>,
+}
+
+/// The queue that this process writes.
+#[derive(Debug)]
+pub(crate) struct Queue {
+    all: Responses,
+    /// None of its keys is lower.
     start: u64,
     end: u64,
-    limits: Limits,
 }
 
 /// A response and the key that it will have.
@@ -31,16 +41,52 @@ pub(crate) struct Placed<'a> {
 }
 
 impl Responses {
-    pub(super) fn resume(db: &mut Transaction<'_>, queue: u64, limits: &Limits) -> Result<Self> {
-        let first = queue * QUEUE_BYTES;
-        let last = "SELECT key, length(body) FROM responses WHERE key >= $1 AND key < $2
-            ORDER BY key DESC LIMIT 1";
-        let end = db.query_one(last, params![first, first + QUEUE_BYTES], |row| {
-            Ok(row.get::<u64>(0)? + row.get::<u64>(1)? + ROW_BYTES)
-        })?;
-        Ok(Self { start: first, end: end.unwrap_or(first), limits: *limits })
+    pub(super) fn new(ledger: &Location, limits: &Limits) -> Self {
+        let shelf = match ledger {
+            Location::Sqlite(path) => Some(Shelf::beside(path)),
+            Location::Postgres(_) => None,
+        };
+        Self { ttl: limits.response_ttl.as_secs(), max_bytes: limits.max_stored_bytes, shelf }
     }
 
+    pub(super) fn resume(&self, db: &mut Transaction<'_>, queue: u64) -> Result<Queue> {
+        let start = queue * QUEUE_BYTES;
+        let last = "SELECT key + bytes FROM responses WHERE key >= $1 AND key < $2
+            ORDER BY key DESC LIMIT 1";
+        let end =
+            db.query_one(last, params![start, start + QUEUE_BYTES], |row| row.get::<u64>(0))?;
+        let end = end.map_or(start, |end| end + ROW_BYTES);
+        self.shelf.iter().try_for_each(|shelf| shelf.resume(end))?;
+        Ok(Queue { all: self.clone(), start, end })
+    }
+
+    /// The response with that key and hash, unless it has expired or made room for others.
+    pub fn find(&self, db: &mut Transaction<'_>, key: u64, hash: B256) -> Result<Option<Bytes>> {
+        let query = "SELECT body FROM responses WHERE key = $1 AND stored_at >= $2";
+        let read = |row: Row<'_>| match (row.get::<Option<&[u8]>>(0)?, &self.shelf) {
+            (None, Some(shelf)) => shelf.get(key),
+            (body, _) => Ok(body.map(Vec::from)),
+        };
+        let body = db.query_one(query, params![key, self.oldest()], read)?.flatten();
+        // Keys start again once a whole queue has expired, so the hash has the last word.
+        Ok(body.filter(|body| response_hash(body) == hash).map(Bytes::from))
+    }
+
+    fn delete(&self, db: &mut Transaction<'_>, from: u64, before: u64) -> Result<()> {
+        if let Some(shelf) = &self.shelf {
+            let shelved = "SELECT key FROM responses WHERE key >= $1 AND key < $2 AND body IS NULL";
+            db.query(shelved, params![from, before], |row| shelf.remove(row.get(0)?))?;
+        }
+        let delete = "DELETE FROM responses WHERE key >= $1 AND key < $2";
+        db.execute(delete, params![from, before]).map(drop)
+    }
+
+    fn oldest(&self) -> u64 {
+        now().saturating_sub(self.ttl)
+    }
+}
+
+impl Queue {
     pub fn place<'a>(&mut self, body: &'a [u8]) -> Placed<'a> {
         let key = self.end;
         self.end += body.len() as u64 + ROW_BYTES;
@@ -49,14 +95,17 @@ impl Responses {
 
     /// Stores them, and deletes the oldest until the queue fits.
     pub fn keep(&mut self, db: &mut Transaction<'_>, new: &[Placed<'_>]) -> Result<()> {
-        let (now, room) = (now(), self.limits.max_stored_bytes);
-        let rows: Vec<_> =
-            new.iter().map(|one| [one.key.into(), now.into(), one.body.into()]).collect();
+        let (now, room, mut rows) = (now(), self.all.max_bytes, Vec::with_capacity(new.len()));
+        for &Placed { key, body } in new {
+            let shelf = self.all.shelf.as_ref().filter(|_| body.len() >= shelf::SHORTEST);
+            shelf.iter().try_for_each(|shelf| shelf.put(key, body))?;
+            rows.push(*params![key, now, body.len() as u64, shelf.is_none().then_some(body)]);
+        }
         db.execute_rows("INSERT INTO responses VALUES $rows", &[], &rows)?;
         if self.end - self.start > room {
             // A little more than is needed, so that most commits delete nothing.
             let start = self.end - (room - room / 1024);
-            delete(db, self.start, start)?;
+            self.all.delete(db, self.start, start)?;
             self.start = start;
         }
         Ok(())
@@ -65,36 +114,17 @@ impl Responses {
     /// Deletes what is too old from every queue, since some have no replica any more.
     pub(super) fn expire(&self, db: &mut Transaction<'_>) -> Result<()> {
         let next = "SELECT key FROM responses WHERE key >= $1 ORDER BY key LIMIT 1";
-        let fresh = "SELECT key FROM responses WHERE key >= $1 AND key < $2 AND stored_at >= $3
+        let last = "SELECT key FROM responses WHERE key < $1 ORDER BY key DESC LIMIT 1";
+        let fresh = "SELECT key FROM responses WHERE key >= $1 AND key <= $2 AND stored_at >= $3
             ORDER BY key LIMIT 1";
-        let (mut end, oldest) = (0, oldest(&self.limits));
-        while let Some(first) = db.query_one(next, params![end], |row| row.get::<u64>(0))? {
+        let (key, mut end) = (|row: Row<'_>| row.get::<u64>(0), 0);
+        while let Some(first) = db.query_one(next, params![end], key)? {
             end = (first / QUEUE_BYTES + 1) * QUEUE_BYTES;
-            let kept = db.query_one(fresh, params![first, end, oldest], |row| row.get(0))?;
-            delete(db, first, kept.unwrap_or(end))?;
+            // Its replica may add more meanwhile, and those must stay.
+            let last = db.query_one(last, params![end], key)?.unwrap_or(first);
+            let kept = db.query_one(fresh, params![first, last, self.all.oldest()], key)?;
+            self.all.delete(db, first, kept.unwrap_or(last + 1))?;
         }
         Ok(())
     }
-}
-
-/// The response with that key and hash, unless it has expired or made room for others.
-pub(crate) fn find(
-    db: &mut Transaction<'_>,
-    (key, hash): (u64, B256),
-    limits: &Limits,
-) -> Result<Option<Bytes>> {
-    let query = "SELECT body FROM responses WHERE key = $1 AND stored_at >= $2";
-    let body = |row: aioum_sql::Row<'_>| row.get(0).map(Bytes::copy_from_slice);
-    // Keys start again once a whole queue has expired, so the hash has the last word.
-    Ok(db
-        .query_one(query, params![key, oldest(limits)], body)?
-        .filter(|b| response_hash(b) == hash))
-}
-
-fn delete(db: &mut Transaction<'_>, from: u64, before: u64) -> Result<u64> {
-    db.execute("DELETE FROM responses WHERE key >= $1 AND key < $2", params![from, before])
-}
-
-fn oldest(limits: &Limits) -> u64 {
-    now().saturating_sub(limits.response_ttl.as_secs())
 }

@@ -1,6 +1,6 @@
--- One row. `owner` names the chain and the operator, and `alone` is set once no other ledger was
--- found to serve for them.
-CREATE TABLE progress (owner TEXT, alone INTEGER NOT NULL, final_block INTEGER) STRICT;
+-- One row. `owner` names the chain and the operator, and `serves` is set while this is the ledger
+-- that knows their bills.
+CREATE TABLE progress (owner TEXT, serves INTEGER NOT NULL, final_block INTEGER) STRICT;
 INSERT INTO progress VALUES (NULL, 0, NULL);
 
 CREATE TABLE sessions (
@@ -32,7 +32,13 @@ CREATE TABLE records (
     PRIMARY KEY (session, number)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE responses (key INTEGER PRIMARY KEY, stored_at INTEGER NOT NULL, body BLOB NOT NULL) STRICT;
+-- One with no body is a file beside the ledger.
+CREATE TABLE responses (
+    key INTEGER PRIMARY KEY,
+    stored_at INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    body BLOB
+) STRICT;
 
 -- The x402 payments that a call has run for. An id is the payer, then the nonce.
 CREATE TABLE sales (

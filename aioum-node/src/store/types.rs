@@ -22,8 +22,6 @@ pub(crate) enum Write {
     Forget(SessionId),
     /// Every event up to this final block has been taken in.
     Cursor(u64),
-    /// Deletes the responses and the x402 sales whose time is up.
-    Expire,
 }
 
 /// What the chain has shown of a session.

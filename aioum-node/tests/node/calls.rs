@@ -151,4 +151,6 @@ async fn stored_responses_are_bounded_in_size_and_time() {
     let node = scene.builder().await.limits(limits).start().await.unwrap();
     until("it has expired", async || bound.cancel(&node, calls[2]).await.0 == Answer::Gone).await;
     bound.assert_settles_at(net, &node, 4).await;
+    until("their rows are gone", async || scene.count("SELECT count(*) FROM responses").await == 0)
+        .await;
 }

@@ -172,15 +172,24 @@ async fn replicas_run_one_payment_once_between_them() {
     }
     assert_eq!((shop.scene.runs(), shop.paid().await), (1, 1));
     assert_eq!(shop.scene.earnings().await[0].collected, USDC);
+    let settling = shop.proxy.requests("/settle");
+    assert_eq!(settling.len(), 1);
+
+    // A settlement that one leaves open, the other takes up.
+    shop.proxy.set_rule(|asked| if asked.contains("/settle") { Fault::Cut } else { Fault::None });
+    let open = Payment::new(&first).await;
+    open.act(&first, "ok").await.assert_refused(500, Reason::Internal);
+    shop.proxy.heal();
+    assert_eq!(open.act(&second, "ok").await.said(), "run 2");
 
     shop.scene.gate.forget_permits(9);
     let cut = Payment::new(&first).await;
     tokio::select! {
         _ = cut.act(&first, "wait") => unreachable!("the gate is shut"),
-        () = until("the tool runs", async || shop.scene.runs() == 2) => {}
+        () = until("the tool runs", async || shop.scene.runs() == 3) => {}
     }
     tokio::join!(cut.act(&second, "wait"), first.kill()).0.assert_refused(410, Reason::Gone);
-    assert_eq!((shop.scene.runs(), shop.paid().await), (2, 1));
+    assert_eq!((shop.scene.runs(), shop.paid().await), (3, 2));
 }
 
 #[tokio::test]

@@ -3,12 +3,13 @@
 use std::fs;
 
 use aioum_chain::{rusqlite::Connection, store::StoreError};
-use aioum_core::wire::Reason;
+use aioum_core::{Answer, wire::Reason};
 use aioum_devnet::testing::USDC;
-use aioum_node::Error;
+use aioum_node::{Error, Limits};
+use serde_json::json;
 
 use crate::{
-    buyer::{Plain, get, post, settle, tool_call},
+    buyer::{Bound, Plain, get, post, settle, tool_call},
     scene::{Store, act, scene},
 };
 
@@ -84,4 +85,31 @@ async fn a_ledger_from_an_old_backup_closes_its_sessions() {
     let node = scene.start().await;
     plain.act(&node, 2, "a used voucher").await.assert_refused(402, Reason::Closed);
     assert_eq!(scene.settled(plain.id).await, 2 * USDC);
+}
+
+#[tokio::test]
+async fn long_responses_are_files_that_go_with_their_rows() {
+    let scene = scene!(Store::File);
+    let limits = Limits { max_stored_bytes: 500_000, ..Limits::default() };
+    let start = async || scene.builder().await.limits(limits).start().await.unwrap();
+    let node = start().await;
+    let (bound, folder) =
+        (Bound::open(&scene.net, &node, 5).await, scene.ledger_path().with_extension("responses"));
+    let files = || Vec::from_iter(fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path()));
+    let mut calls = Vec::new();
+    for letter in ["a", "b", "c"] {
+        let (_, got) = bound.call(&node, "echo", &json!({"text": letter.repeat(200_000)})).await;
+        calls.push(got.receipt().receipt.call);
+    }
+    node.kill().await;
+    fs::write(folder.join("9999999"), "left by a commit that never happened").unwrap();
+
+    let node = start().await;
+    assert_eq!(files().len(), 2);
+    assert_eq!(bound.cancel(&node, calls[2]).await.0, Answer::Delivered);
+    fs::write(&files()[0], "damaged").unwrap();
+    fs::remove_file(&files()[1]).unwrap();
+    for call in calls {
+        assert_eq!(bound.cancel(&node, call).await.0, Answer::Gone);
+    }
 }

@@ -217,6 +217,29 @@ async fn a_database_takes_over_from_a_file_only_when_nothing_is_owed() {
     let node = scene.start().await;
     plain.act(&node, 2, "a used voucher").await.assert_refused(402, Reason::Closed);
     assert_eq!(scene.settled(plain.id).await, 2 * USDC);
-    let stray = on_a_file(&scene).await.public_url(node.url().parse().unwrap()).start().await;
-    assert!(matches!(stray, Err(Error::RunningElsewhere { .. })));
+    assert_eq!(scene.earnings().await[0].collected, 0);
+
+    let _open = Plain::open(net, &node, 5).await;
+    node.kill().await;
+    assert!(matches!(on_a_file(&scene).await.start().await, Err(Error::UnknownSessions { .. })));
+}
+
+#[tokio::test]
+async fn a_ledger_that_would_settle_open_sessions_for_nothing_starts_only_when_told_to() {
+    let scene = scene!(Store::Postgres);
+    let (net, node) = (&scene.net, scene.start().await);
+    Plain::open(net, &node, 5).await.spend(&node, 2).await;
+    node.kill().await;
+    for _ in 0..2 {
+        let forgetful = on_a_file(&scene).await.start().await;
+        assert!(matches!(forgetful, Err(Error::UnknownSessions { sessions: 1, .. })));
+    }
+
+    let elsewhere = Node::builder(net.chain().clone(), key(keys::OPERATOR), net.home().join("new"));
+    let elsewhere = elsewhere.listener(bind(loopback(0)).await.unwrap()).service(scene.service());
+    let told = elsewhere.new_ledger(true).start().await.unwrap();
+    assert!(matches!(
+        beside(&scene, &told).await.start().await,
+        Err(Error::RunningElsewhere { .. })
+    ));
 }

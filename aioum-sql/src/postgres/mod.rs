@@ -10,7 +10,7 @@ use futures_util::{
     future::{Either, select},
 };
 use tokio::{runtime::Handle, time::sleep};
-use tokio_postgres::{Client, Statement};
+use tokio_postgres::{Client, Statement, error::SqlState};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::server::Server;
@@ -20,6 +20,14 @@ type Answer<T> = std::result::Result<T, tokio_postgres::Error>;
 
 /// How long any one answer is waited for.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+/// What a server says while it stops or starts, or has no room.
+const PASSING: [SqlState; 4] = [
+    SqlState::ADMIN_SHUTDOWN,
+    SqlState::CRASH_SHUTDOWN,
+    SqlState::CANNOT_CONNECT_NOW,
+    SqlState::TOO_MANY_CONNECTIONS,
+];
 
 /// A commit must be on disk when it returns, and a client that hangs must not keep its locks.
 const SETTINGS: &str = "SELECT set_config('synchronous_commit', 'on', false)
@@ -127,6 +135,9 @@ fn stopping() -> Error {
 
 fn explain<T>(answer: Answer<T>) -> Result<T> {
     answer.map_err(|error| match error.as_db_error() {
+        Some(refusal) if PASSING.contains(refusal.code()) => {
+            Error::Unreachable(refusal.message().to_owned())
+        }
         // Without its detail, which can repeat a row's values.
         Some(refusal) => Error::Refused {
             code: refusal.code().code().to_owned(),

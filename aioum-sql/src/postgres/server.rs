@@ -18,6 +18,7 @@ use url::form_urlencoded;
 use super::describe;
 use crate::{Error, Result};
 
+/// Also how long a server's machine may be silent before its connection counts as lost.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A PostgreSQL database, and how to reach it.
@@ -52,6 +53,8 @@ impl Server {
         let config = format!("postgres:{address}?{}", others.join("&")).parse::<Config>().ok();
         let mut config = config
             .filter(|config| config.get_hosts().len() + config.get_hostaddrs().len() > 0)
+            // The rest of a password would be taken for the host, and sent to a resolver.
+            .filter(|_| address.matches('@').count() <= 1)
             .ok_or_else(|| Error::Location(malformed.into()))?;
         config.ssl_mode(match &*mode {
             "disable" => SslMode::Disable,
@@ -64,6 +67,9 @@ impl Server {
         }
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(CONNECT_TIMEOUT);
+        }
+        if config.get_tcp_user_timeout().is_none() {
+            config.tcp_user_timeout(CONNECT_TIMEOUT).keepalives_idle(CONNECT_TIMEOUT);
         }
         Ok(Self { config, roots })
     }

@@ -12,6 +12,7 @@ fn a_location_is_a_path_or_a_url() {
         "",
         "mysql://u:secret@h/d",
         "postgres://u:secret@h:port/d",
+        "postgres://u:my@secret@h/d",
         "postgres://u:secret@h/d?colour=red",
     ] {
         assert!(!text.parse::<Location>().unwrap_err().to_string().contains("secret"));

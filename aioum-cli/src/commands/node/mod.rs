@@ -37,6 +37,9 @@ pub struct Args {
     /// With `register`: the address of the key that the node will run with
     #[arg(long, value_name = "ADDRESS")]
     node_key: Option<Account>,
+    /// Start on a new ledger though sessions are open, and give up what a lost one had not claimed
+    #[arg(long)]
+    new_ledger: bool,
     #[command(flatten)]
     service: ServiceSettings,
     #[command(flatten)]
@@ -69,7 +72,7 @@ impl Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result {
-    let Args { action, config, node_key, service, settings, key } = args;
+    let Args { action, config, node_key, new_ledger, service, settings, key } = args;
     if node_key.is_some() && action != Action::Register {
         return Err(Failure::usage("--node-key goes with `aioum node register`"));
     }
@@ -84,7 +87,7 @@ pub async fn run(args: Args, cx: &Context) -> Result {
     let chain = cx.chain().await?;
     let key = key.signer(chain.network(), setup.devnet_account(chain.network())?)?;
     let node_key = node_key.map_or(key.address(), |account| account.0);
-    let mut builder = setup.apply(Node::builder(chain, key, state_dir));
+    let mut builder = setup.apply(Node::builder(chain, key, state_dir)).new_ledger(new_ledger);
     if let Some(database) = database {
         builder = builder.database(database);
     }
@@ -242,6 +245,12 @@ impl Setup {
         let (service, key) = match error {
             Error::BadService { index, .. } => (Some(index), "service"),
             Error::NoPublicUrl | Error::BadPublicUrl => (None, "public_url"),
+            Error::UnknownSessions { .. } => {
+                return Failure::new(
+                    Kind::Refused,
+                    format!("{error}, or if it is lost, with --new-ledger"),
+                );
+            }
             Error::Chain(error) => return error.into(),
             error => return error.into(),
         };

@@ -51,12 +51,11 @@ pub(super) struct Meta {
 }
 
 #[derive(Deserialize)]
-struct RawMessage<'a> {
+struct RawMessage<P> {
     jsonrpc: Option<String>,
     id: Option<Box<RawValue>>,
     method: String,
-    #[serde(borrow)]
-    params: Option<&'a RawValue>,
+    params: Option<P>,
 }
 
 #[derive(Deserialize)]
@@ -77,15 +76,24 @@ impl Message {
         if body.trim_ascii_start().starts_with(b"[") {
             return invalid("a request holds one JSON-RPC message, not a batch");
         }
-        let RawMessage { jsonrpc, id, method, params } =
-            serde_json::from_slice(body).map_err(|e| unreadable(&e, Reason::InvalidRequest))?;
+        let (jsonrpc, id, method, params) = match serde_json::from_slice(body) {
+            Ok(RawMessage { jsonrpc, id, method, params }) => (jsonrpc, id, method, Ok(params)),
+            // If the rest can be read, the fault is in the parameters.
+            Err(fault) => {
+                let RawMessage::<IgnoredAny> { jsonrpc, id, method, .. } =
+                    serde_json::from_slice(body)
+                        .map_err(|error| unreadable(&error, Reason::InvalidRequest))?;
+                (jsonrpc, id, method, Err(unreadable(&fault, Reason::InvalidParams)))
+            }
+        };
         let is_id = |id: &str| id.len() <= MAX_ID_BYTES && !id.starts_with(['{', '[', 't', 'f']);
         if jsonrpc.is_some_and(|version| version != "2.0") {
             return invalid("`jsonrpc` must be \"2.0\"");
         } else if id.as_ref().is_some_and(|id| !is_id(id.get())) {
             return invalid("`id` is a number or a string of at most 256 bytes");
         }
-        let params = params.map_or(Ok(Params::default()), |params| Params::read(params, body));
+        let params =
+            params.and_then(|raw| raw.map_or(Ok(Params::default()), |raw| Params::read(raw, body)));
         Ok(Self { id, method, params })
     }
 }
@@ -101,10 +109,8 @@ impl Meta {
 }
 
 impl Params {
-    fn read(params: &RawValue, body: &Bytes) -> Result<Self, Refused> {
-        let RawParams { name, arguments, payment, protocol_version, meta } =
-            serde_json::from_str(params.get())
-                .map_err(|e| unreadable(&e, Reason::InvalidParams))?;
+    fn read(raw: RawParams<'_>, body: &Bytes) -> Result<Self, Refused> {
+        let RawParams { name, arguments, payment, protocol_version, meta } = raw;
         let meta = meta.map_or(Ok(Meta::default()), Meta::read)?;
         let payment = payment.or(meta.payment).map(|payment| {
             let arguments = arguments.map_or("{}", RawValue::get);
