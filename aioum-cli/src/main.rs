@@ -18,6 +18,10 @@ pub(crate) use crate::{
     failure::{Failure, Kind, Result},
 };
 
+/// The system's gives a large body's pages back after each call, and faults them in for the next.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Pay per call, sell tools, and take part in staking, disputes and governance.
 #[derive(Debug, Parser)]
 #[command(name = "aioum", version)]

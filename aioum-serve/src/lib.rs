@@ -13,6 +13,7 @@
 //! ```
 
 mod limiter;
+mod repoll;
 mod server;
 mod turns;
 

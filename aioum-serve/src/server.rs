@@ -23,6 +23,8 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+use crate::repoll::repolled;
+
 /// How long a connection may stay without sending a whole request head.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 /// Further connections wait in the system's queue.
@@ -114,7 +116,8 @@ async fn accept(socket: TcpListener, routes: Router, stopping: CancellationToken
             Some(_) = connections.join_next() => {}
             accepted = socket.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                 Ok((stream, peer)) => {
-                    connections.spawn(serve(stream, peer, routes.clone(), stopping.clone()));
+                    let connection = serve(stream, peer, routes.clone(), stopping.clone());
+                    connections.spawn(repolled(connection));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -138,7 +141,8 @@ async fn serve(stream: TcpStream, peer: SocketAddr, routes: Router, stopping: Ca
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+    // A token of its own, since every poll locks it.
+    if stopping.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         drop(connection.await);
     }
