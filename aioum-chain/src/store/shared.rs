@@ -59,7 +59,8 @@ impl Store {
     /// As [`Store::write`], but the commit does not wait for the disk. It survives a killed process,
     /// and a power cut may undo it whole.
     ///
-    /// Unless it would have to wait for a flush or another process, `job` runs on the caller's thread, so keep it short.
+    /// Unless it would have to wait for a flush or another process, `job` runs on the caller's
+    /// thread, so keep it short.
     pub async fn write_unsynced<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T> + Send + 'static,

@@ -14,8 +14,11 @@ use super::{
 use crate::Error;
 
 /// Each session with the number of its billed calls.
-const BILLED: &str = "SELECT sighting,
-    (SELECT count(*) FROM records WHERE session = id AND outcome = 0) FROM sessions";
+const ALL_BILLED: &str = "SELECT sighting, coalesce(calls, 0) FROM sessions LEFT JOIN
+    (SELECT session, count(*) AS calls FROM records WHERE outcome = 0 GROUP BY session) AS billed
+    ON session = id";
+const ONE_BILLED: &str = "SELECT sighting,
+    (SELECT count(*) FROM records WHERE session = $1 AND outcome = 0) FROM sessions WHERE id = $1";
 
 /// The totals of one service in one asset, in that asset's smallest unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,7 +77,7 @@ async fn read(
 fn totals(db: &mut Transaction<'_>) -> Result<Vec<Earnings>> {
     let kept = db.query("SELECT totals FROM earnings", &[], from_json::<Earnings>)?;
     let mut all: BTreeMap<_, _> = kept.into_iter().map(|e| ((e.service_id, e.asset), e)).collect();
-    db.query(BILLED, &[], |row| {
+    db.query(ALL_BILLED, &[], |row| {
         let (session @ Session { service_id, asset, .. }, calls) = billed(row)?;
         let totals = all.entry((service_id, asset)).or_insert(Earnings::none(service_id, asset));
         totals.add(&session, calls);
@@ -85,7 +88,7 @@ fn totals(db: &mut Transaction<'_>) -> Result<Vec<Earnings>> {
 
 /// Counts a session that is about to be deleted.
 pub(super) fn add_session(db: &mut Transaction<'_>, id: SessionId) -> Result<()> {
-    let found = db.query_one(&format!("{BILLED} WHERE id = $1"), params![&key(id)], billed)?;
+    let found = db.query_one(ONE_BILLED, params![&key(id)], billed)?;
     let Some((session, calls)) = found else { return Ok(()) };
     update(db, Earnings::none(session.service_id, session.asset), |e| e.add(&session, calls))
 }

@@ -1,4 +1,4 @@
--- sqlite.sql describes the tables.
+-- sqlite.sql describes the tables. A table is a log here already, so one holds all records.
 CREATE TABLE progress (owner TEXT, serves BIGINT NOT NULL, final_block BIGINT);
 INSERT INTO progress VALUES (NULL, 0, NULL);
 

@@ -6,7 +6,7 @@ use aioum_core::{
     B256, Bytes, Call, Outcome, Receipt, Session, SessionId, Signature, Units, Voucher,
     node::Record,
 };
-use aioum_sql::{Error, Result, Row, Transaction, Value, params};
+use aioum_sql::{Dialect, Error, Result, Row, Transaction, Value, params};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{NEVER, Schedule, Selection, Sighting, Stored};
@@ -16,6 +16,9 @@ pub(super) const SESSION: &str = "sighting, wake_at, owed";
 /// The columns that [`record`] reads.
 pub(super) const RECORD: &str =
     "call, request_hash, time, amount, signature, run, outcome, response_hash";
+
+/// SQLite's new records are filed by session when there are so many. Until then, reads scan them.
+const FILE_AT: u64 = 2048;
 
 /// A record, with the bytes that its row borrows.
 #[derive(Debug)]
@@ -64,7 +67,16 @@ impl<'a> NewRecord<'a> {
 
 pub(super) fn append(db: &mut Transaction<'_>, records: &[NewRecord<'_>], run: u64) -> Result<()> {
     let rows: Vec<_> = records.iter().map(|record| record.row(run)).collect();
-    db.execute_rows("INSERT INTO records VALUES $rows", &[], &rows).map(drop)
+    if db.dialect() == Dialect::Postgres {
+        return db.execute_rows("INSERT INTO records VALUES $rows", &[], &rows).map(drop);
+    }
+    db.execute_rows("INSERT INTO new_records VALUES $rows", &[], &rows)?;
+    let count = db.query_one("SELECT max(rowid) FROM new_records", &[], |row| row.get(0))?;
+    if count.flatten() >= Some(FILE_AT) {
+        db.execute("INSERT OR FAIL INTO filed_records SELECT * FROM new_records", &[])?;
+        db.execute("DELETE FROM new_records", &[])?;
+    }
+    Ok(())
 }
 
 pub(super) fn add(db: &mut Transaction<'_>, sighting: &Sighting, schedule: Schedule) -> Result<()> {
@@ -91,7 +103,13 @@ pub(super) fn reschedule(db: &mut Transaction<'_>, id: SessionId, new: Schedule)
 }
 
 pub(super) fn delete(db: &mut Transaction<'_>, id: SessionId) -> Result<()> {
-    db.execute("DELETE FROM records WHERE session = $1", params![&key(id)])?;
+    let tables: &[&str] = match db.dialect() {
+        Dialect::Sqlite => &["filed_records", "new_records"],
+        Dialect::Postgres => &["records"],
+    };
+    for table in tables {
+        db.execute(&format!("DELETE FROM {table} WHERE session = $1"), params![&key(id)])?;
+    }
     db.execute("DELETE FROM sessions WHERE id = $1", params![&key(id)]).map(drop)
 }
 
@@ -100,7 +118,7 @@ pub(crate) fn load(db: &mut Transaction<'_>, id: SessionId) -> Result<Option<Sto
     let Some(mut stored) = db.query_one(&query, params![&key(id)], session)? else {
         return Ok(None);
     };
-    let query = format!("SELECT {RECORD} FROM records WHERE session = $1 ORDER BY number");
+    let query = format!("SELECT {RECORD}, number FROM records WHERE session = $1 ORDER BY number");
     let session = stored.sighting.session;
     stored.records = db.query(&query, params![&key(id)], |row| record(row, &session))?;
     Ok(Some(stored))

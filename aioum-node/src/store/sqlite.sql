@@ -15,9 +15,8 @@ CREATE INDEX sessions_due ON sessions (wake_at);
 CREATE INDEX sessions_owed ON sessions (owed) WHERE owed = 1;
 CREATE INDEX sessions_block ON sessions (block);
 
--- Each session's ledger is a log, so a commit touches one page of it however many calls it holds.
--- A row with no call is Closing, and one with no outcome is Admitted.
-CREATE TABLE records (
+-- Each session's ledger is a log. A row with no call is Closing, and one with no outcome is Admitted.
+CREATE TABLE filed_records (
     session BLOB NOT NULL,
     number INTEGER NOT NULL,
     call BLOB,
@@ -32,11 +31,16 @@ CREATE TABLE records (
     PRIMARY KEY (session, number)
 ) STRICT, WITHOUT ROWID;
 
--- One with no body is a file beside the ledger.
+-- Rows come here first, so that a commit writes one page and not one for each session.
+CREATE TABLE new_records AS SELECT * FROM filed_records;
+CREATE VIEW records AS SELECT * FROM filed_records UNION ALL SELECT * FROM new_records;
+
+-- One with no body is a file beside the ledger. Any failure ends the transaction, so FAIL only
+-- spares SQLite a copy of each page for undoing the statement.
 CREATE TABLE responses (
-    key INTEGER PRIMARY KEY,
-    stored_at INTEGER NOT NULL,
-    bytes INTEGER NOT NULL,
+    key INTEGER PRIMARY KEY ON CONFLICT FAIL,
+    stored_at INTEGER NOT NULL ON CONFLICT FAIL,
+    bytes INTEGER NOT NULL ON CONFLICT FAIL,
     body BLOB
 ) STRICT;
 

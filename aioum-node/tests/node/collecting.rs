@@ -66,9 +66,11 @@ async fn one_bad_voucher_does_not_stop_the_others() {
     }
     node.kill().await;
     let (id, wrong) = (sessions[1].id.0.to_be_bytes::<32>(), sessions[0].payment(USDC).signature);
-    let spoil = "UPDATE records SET signature = $1 WHERE session = $2 AND signature IS NOT NULL";
+    let table = if scene.postgres.is_some() { "records" } else { "new_records" };
+    let spoil =
+        format!("UPDATE {table} SET signature = $1 WHERE session = $2 AND amount IS NOT NULL");
     let ledger = scene.ledger().await;
-    ledger.write(move |db| db.execute(spoil, params![&wrong.to_bytes(), &id])).await.unwrap();
+    ledger.write(move |db| db.execute(&spoil, params![&wrong.to_bytes(), &id])).await.unwrap();
     net.advance_time(2 * HOUR).await.unwrap();
 
     let node = scene.start().await;

@@ -21,7 +21,7 @@ async fn a_write_that_fails_stops_the_node_and_loses_nothing() {
     plain.spend(&node, 2).await;
     let ledger = Connection::open(scene.ledger_path()).unwrap();
     let refuse =
-        "CREATE TRIGGER broken BEFORE INSERT ON records BEGIN SELECT raise(FAIL, 'no'); END";
+        "CREATE TRIGGER broken BEFORE INSERT ON new_records BEGIN SELECT raise(FAIL, 'no'); END";
     ledger.execute_batch(refuse).unwrap();
 
     plain.act(&node, 3, "ok").await.assert_refused(500, Reason::Internal);

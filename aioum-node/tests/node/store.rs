@@ -2,7 +2,9 @@
 
 use aioum_core::{Answer, Outcome};
 use aioum_devnet::testing::until;
+use futures_util::future::join_all;
 use reqwest::Method;
+use serde_json::json;
 
 use crate::{
     buyer::{Bound, Plain, post, request},
@@ -50,4 +52,27 @@ async fn sessions_stay_on_disk_until_they_are_used() {
     assert_eq!(metric(&node, "loaded_sessions").await, 0);
     assert_eq!(plain.act(&node, 2, "ok").await.status, 200);
     assert_eq!(metric(&node, "loaded_sessions").await, 1);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn long_ledgers_are_read_back_whole() {
+    let scene = scene!();
+    let (net, node, text) = (&scene.net, scene.start().await, json!({"text": "a"}));
+    let sessions = [Bound::open(net, &node, 600).await, Bound::open(net, &node, 600).await];
+    let mut answers = Vec::new();
+    for bound in sessions.iter().cycle().take(22) {
+        answers.extend(join_all((0..50).map(|_| bound.call(&node, "echo", &text))).await);
+    }
+    node.kill().await;
+    if scene.postgres.is_none() {
+        let counts = ["SELECT count(*) FROM filed_records", "SELECT count(*) FROM new_records"];
+        assert!(!join_all(counts.map(|query| scene.count(query))).await.contains(&0));
+    }
+
+    let node = scene.start().await;
+    for (bound, (_, got)) in sessions.iter().zip([&answers[0], &answers[1099]]) {
+        assert_eq!(bound.cancel(&node, got.receipt().receipt.call).await.0, Answer::Delivered);
+        bound.assert_settles_at(net, &node, 550).await;
+    }
+    assert_eq!(scene.earnings().await[0].calls, 1100);
 }
