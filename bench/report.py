@@ -8,13 +8,14 @@ from collections.abc import Callable
 from math import isnan, nan
 from pathlib import Path
 
-Figures = dict[str, float]
+from stage import Figures
 
 START, END = "<!-- make bench writes from here -->", "<!-- to here -->"
 
 CALLS = {
     "rust.call": "AIOUM from Rust",
     "c.call": "AIOUM from C",
+    "swift.call": "AIOUM from Swift",
     "python.call": "AIOUM from Python",
     "plain.floor": "The floor",
     "plain.call": "Unpaid, reqwest to axum",
@@ -26,7 +27,9 @@ CALLS = {
 LARGE = {
     "rust.call": "rust.large",
     "c.call": "c.large",
+    "swift.call": "swift.large",
     "python.call": "python.large",
+    "plain.floor": "plain.large_floor",
     "plain.call": "plain.large",
 }
 
@@ -75,25 +78,29 @@ def targets(figures: Figures) -> str:
         ahead("A call from Python", "x402 Python", 10, "x402_python.call", "python.call"),
         ahead("A call from Python", "unpaid httpx", 1, "httpx.call", "python.call"),
     ]
-    for language in ("Rust", "C"):
+    for language in ("Rust", "C", "Swift"):
         work, ours = f"A call from {language}", f"{language.lower()}.call"
         rows += [
             ahead(work, "x402 TypeScript", 5, "typescript.x402", ours),
             ahead(work, "mppx", 5, "typescript.mppx", ours),
             near(work, "the floor", 1.5, ours, "plain.floor"),
         ]
-    rows.append(row("A call from Swift", "as from C", nan, False))
-    for language, unpaid in (("Rust", "plain"), ("C", "plain"), ("Python", "httpx")):
+    for language, unpaid in {
+        "Rust": "plain",
+        "C": "plain",
+        "Swift": "plain",
+        "Python": "httpx",
+    }.items():
         ours = f"{language.lower()}.large"
         rows.append(near(f"1 MB from {language}", "the time unpaid", 2, ours, f"{unpaid}.large"))
     peers = {"sellers.mpp": "the mpp crate", "sellers.x402": "x402-axum"}
     best = max(peers, key=figures.__getitem__)
-    crowds = {"one session": "shared", "64 sessions": "apart", "the node alone": "presigned"}
+    crowds = {"one session": "node_one", "64 sessions": "node_many"}
     for work, crowd in crowds.items():
         ours = f"{crowd}.rate"
         rows += [
-            ahead(f"64 callers, {work}", f"{peers[best]}, the faster peer", 2, ours, best),
-            ahead(f"64 callers, {work}", "x402 Python", 20, ours, "x402_python.rate"),
+            ahead(f"64 callers on {work}", f"{peers[best]}, the faster peer", 2, ours, best),
+            ahead(f"64 callers on {work}", "x402 Python", 20, ours, "x402_python.rate"),
         ]
     rows += [
         near(f"{big}, a call", "the time with 100", 1.2, "many.call", "few.call"),
@@ -116,12 +123,14 @@ def tables(found: Figures) -> str:
     calls = {label: f"{name} {LARGE.get(name, '-')}" for name, label in CALLS.items()}
     calls["Unpaid, httpx to axum"] = "- httpx.large"
     crowd = {
-        "AIOUM with its agent, one session": "shared.rate",
-        "AIOUM with its agents, 64 sessions": "apart.rate",
-        "AIOUM's node alone, 64 sessions": "presigned.rate",
+        "AIOUM, one session": "node_one.rate",
+        "AIOUM, 64 sessions": "node_many.rate",
+        "The floor": "crowd_floor.rate",
         "The mpp crate, 64 channels": "sellers.mpp",
         "x402-axum": "sellers.x402",
         "x402 Python": "x402_python.rate",
+        "AIOUM and its agent together, one session": "shared.rate",
+        "AIOUM and 64 agents together": "apart.rate",
     }
     signing = {
         "AIOUM from Rust": "rust.sign rust.recover",
@@ -131,6 +140,7 @@ def tables(found: Figures) -> str:
         "viem": "typescript.viem -",
     }
     node = rows(duration, {"Start": "few.ready many.ready", "A call": "few.call many.call"})
+    node += rows(duration, {"`aioum node earnings`": "few.earnings many.earnings"})
     node += rows(size, {"Peak memory": "few.memory many.memory"})
     client = {
         "Memory": "client.early_memory client.late_memory",
@@ -143,7 +153,19 @@ def tables(found: Figures) -> str:
         "`aioum --version`": "command.version",
         "`aioum call`, from deposit to refund": "command.call",
         "`aioum search`": "command.search",
+        "The slowest of `sessions` and each role's `show`": "command.show",
+        "The slowest to start of `facilitator`, `bundler` and `index`": "command.serve",
     }
+    sizes = {
+        "A call with 1 MB of text each way": "text",
+        "A call that sends 15,000 records, about 1 MB": "records",
+        "10 agents deposit and call at once": "open",
+        "They all close": "close",
+        "A node restarts, and serves a session of 9,000 calls": "resume",
+    }
+    tenfold = {label: f"usual.{name} tenfold.{name}" for label, name in sizes.items()}
+    shared = rows(duration, {"A call from Python": "postgres.call balanced.call"})
+    shared += rows(count, {"Calls a second, 64 sessions": "postgres.rate balanced.rate"})
     parts = [
         hardware(),
         "## One caller",
@@ -156,7 +178,10 @@ def tables(found: Figures) -> str:
         "## Scale",
         table("A node with|100 sessions|100,000 sessions", node),
         table("An agent after|100,000 calls|1,000,000 calls", rows(size, client)),
+        table("From Python|As stated|At ten times the size", rows(duration, tenfold)),
         table("On the devnet|Time", rows(duration, others)),
+        "## Replicas",
+        table("On PostgreSQL|One node|Two behind nginx", shared),
         "## Targets",
         targets(figures),
     ]

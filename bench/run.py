@@ -12,9 +12,22 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from devnet import ROOT, environment, running_devnet
+from peers import many_callers, one_caller, signing
 from report import chart, publish, tables
+from scale import commands, endurance, many_sessions, replicas, rpc_requests, ten_times
 from stage import Stage
-from steps import STEPS
+
+STEPS = [
+    signing,
+    one_caller,
+    many_callers,
+    rpc_requests,
+    many_sessions,
+    replicas,
+    ten_times,
+    commands,
+    endurance,
+]
 
 
 def main(names: list[str]) -> None:

@@ -1,9 +1,10 @@
 """The servers that a run measures against, and the programs that call them."""
 
 import os
+import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,20 @@ from nodes import Node, running_node
 BENCH = ROOT / "bench"
 RELEASE = ROOT / "target/release"
 OURS = RELEASE / "bench-ours"
+ROUNDS = 3
+
+Figures = dict[str, float]
+"""By name, in seconds, calls a second or bytes."""
+
+
+def in_turns(contestants: dict[str, Callable[[], Figures]]) -> Figures:
+    """Each figure's median over rounds, so that a slow moment does not fall on one contestant."""
+    samples: dict[str, list[float]] = {}
+    for _ in range(ROUNDS):
+        for contestant, measure in contestants.items():
+            for name, value in measure().items():
+                samples.setdefault(f"{contestant}.{name}", []).append(value)
+    return {name: statistics.median(values) for name, values in samples.items()}
 
 
 @contextmanager
@@ -28,7 +43,7 @@ def serving(*command: str | Path, **env: str) -> Iterator[subprocess.Popen[str]]
             server.terminate()
 
 
-def figures_of(*command: str | Path) -> dict[str, float]:
+def figures_of(*command: str | Path) -> Figures:
     """Runs a program that prints a name and a number on each line."""
     lines = run(*command, timeout=600).stdout.splitlines()
     return {name: float(number) for name, number in map(str.split, lines)}
@@ -77,7 +92,7 @@ class Stage:
     @cached_property
     def node(self) -> str:
         # The stake bounds the open sessions, and those of `presigned` stay open.
-        return self._stack.enter_context(self.new_node(4, "--stake", "40000 ZAI")).url
+        return self._stack.enter_context(self.new_node(4, "--stake", "60000 ZAI")).url
 
     @cached_property
     def plain(self) -> str:

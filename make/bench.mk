@@ -33,7 +33,6 @@ bench-build: bench-tools wheel
 	ln -sf $(BENCH_LIBRARY) $(BENCH_DIR)/$$(objdump -p $(BENCH_LIBRARY) | awk '$$1 == "SONAME" { print $$2 }')
 	$(CC) -O2 -Wall -Wextra -Iinclude bench/c/call.c $(BENCH_LIBRARY) -Wl,-rpath,$(BENCH_DIR) -o $(BENCH_DIR)/call
 
-# Run it by `.ci/with-swift $(BENCH_DIR)/swift/release/call NODE`.
 bench-swift:
 	@if ! .ci/with-swift true; then echo "SKIPPED: Swift is not installed"; exit; fi; \
 	bindings/swift/generate.sh $(BENCH_LIBRARY); \
@@ -41,7 +40,7 @@ bench-swift:
 		--package-path bench/swift/Call --scratch-path $(BENCH_DIR)/swift \
 		-Xlinker $(BENCH_LIBRARY) -Xlinker -rpath -Xlinker $(BENCH_DIR)
 
-# Measures what was last built. STEPS picks from bench/steps.py.
+# Measures what was last built. STEPS picks from bench/run.py.
 bench-run:
 	PYTHONPATH=tests $(BENCH_VENV)/bin/python bench/run.py $(STEPS)
 

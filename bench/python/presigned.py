@@ -10,11 +10,15 @@ import aioum
 
 from .callers import SMALL
 
+CALLERS = 64
 TERMS = "(address,uint256,address,address,uint256,address,uint256,bytes32)"
 
 
 def requests(devnet: Devnet, node: str, sessions: int, calls: int) -> list[bytes]:
-    """Opens sessions, and gives the bodies of that many calls in all, session by session."""
+    """Opens sessions, and gives the bodies of that many calls in all, caller by caller.
+
+    Each call has a voucher of its own. Callers on one session take its vouchers in turn.
+    """
     deployments, client = aioum.load_deployments(), devnet.rpc("eth_accounts")[8]
     domain, node, each = deployments.domain, node.rstrip("/"), calls // sessions
 
@@ -49,6 +53,8 @@ def requests(devnet: Devnet, node: str, sessions: int, calls: int) -> list[bytes
         send(manager, "openSessionWithTerms", [TERMS], tuple(terms.values()))
         funds = {"price": offer.price, "deposited": deposit, "window": deposit}
         payer = aioum.Payer(verified, aioum.session_id(domain, aioum.Terms(**terms)), key, **funds)
-        return [payer.call("echo", SMALL).body for _ in range(each)]
+        bodies = [payer.call("echo", SMALL).body for _ in range(each)]
+        callers = CALLERS // sessions
+        return [body for caller in range(callers) for body in bodies[caller::callers]]
 
     return [body for _ in range(sessions) for body in session()]

@@ -1,7 +1,8 @@
 //! reqwest, against the plain servers and the peers' sellers.
 
-use std::{fs, sync::Arc};
+use std::{fs, hint::black_box, sync::Arc};
 
+use aioum_core::response_hash;
 use axum::body::Bytes;
 use bench_timing::time;
 use reqwest::{Client, RequestBuilder, header::CONTENT_TYPE};
@@ -35,6 +36,14 @@ pub fn one_caller(runtime: &Runtime, server: &str) {
     time("floor", |amount| {
         let body = [&amount.to_be_bytes()[..], &key.sign(amount)].concat();
         key.check(amount, &runtime.block_on(send(client.post(&floor_url).body(body))));
+    });
+    let (url, text) = (format!("{floor_url}/large"), Text { text: large() });
+    time("large_floor", |_| {
+        let body = serde_json::to_vec(&text).unwrap();
+        black_box(response_hash(&body));
+        let answer = runtime.block_on(send(client.post(&url).body(body)));
+        black_box(response_hash(&answer));
+        assert!(serde_json::from_slice::<Text>(&answer).unwrap().text == text.text);
     });
 }
 

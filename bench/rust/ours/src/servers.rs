@@ -1,10 +1,12 @@
-//! An unpaid echo, the floor of a paid call, and an x402 facilitator that approves everything.
+//! An unpaid echo, the floors of a paid call, and an x402 facilitator that approves everything.
 
-use std::{fs::File, io::Write, sync::Arc};
+use std::{fs::File, hint::black_box, io::Write, os::unix::fs::FileExt, sync::Arc};
 
+use aioum_core::response_hash;
 use axum::{
     Json, Router,
     body::Bytes,
+    http::HeaderMap,
     routing::{get, post},
     serve::ListenerExt,
 };
@@ -22,7 +24,20 @@ pub struct Text {
 }
 
 pub async fn serve(log: &str) {
-    let (key, log) = (Key::new(), Arc::new(File::create(log).unwrap()));
+    let (key, kept) = (Key::new(), Arc::new(File::create(format!("{log}.large")).unwrap()));
+    let log = Arc::new(File::create(log).unwrap());
+    let (own_key, signature) = (key.clone(), key.sign(1));
+    // No server that checks a voucher for each call can do less.
+    let checked = async move |headers: HeaderMap, text: Json<Text>| {
+        own_key.check(headers["amount"].to_str().unwrap().parse().unwrap(), &signature);
+        text
+    };
+    let large = async move |body: Bytes| {
+        let answer = serde_json::to_vec(&serde_json::from_slice::<Text>(&body).unwrap()).unwrap();
+        black_box([response_hash(&body), response_hash(&answer)]);
+        kept.write_all_at(&answer, 0).and_then(|()| kept.sync_data()).unwrap();
+        answer
+    };
     // The body is an amount and its voucher, and the answer stands for the receipt.
     let floor = async move |body: Bytes| {
         let (amount, voucher) = body.split_first_chunk().unwrap();
@@ -41,6 +56,8 @@ pub async fn serve(log: &str) {
     let app = Router::new()
         .route("/echo", post(async |text: Json<Text>| text))
         .route("/floor", post(floor))
+        .route("/floor/large", post(large))
+        .route("/floor/crowd", post(checked))
         .route("/supported", get(async move || Json(supported)))
         .route("/verify", post(async move |_: Bytes| Json(valid)))
         .route("/settle", post(async move |_: Bytes| Json(settled)));
