@@ -37,7 +37,7 @@ pub(crate) struct Journal {
     /// Whether a worker may flush. That needs another to serve meanwhile, and a local store.
     may_flush_inline: bool,
     queue: Mutex<Queue>,
-    /// What stopped it for good. A replica never is: it reads the store again.
+    /// What stopped it for good. A replica does not stop: it reads the store again.
     failure: watch::Sender<Option<aioum_sql::Error>>,
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The [`Till`] takes each call's payment, the [`Follower`] brings in what the chain shows, and the
 //! [`Collector`] takes the money. They meet in the [`Book`], whose changes go through the
-//! [`Journal`] to the store.
+//! [`Journal`] to the store. Replicas that share a store make those changes in [`turns`].
 
 mod account;
 mod book;

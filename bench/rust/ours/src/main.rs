@@ -7,7 +7,10 @@ mod signing;
 
 use std::{env, sync::Arc, time::Instant};
 
-use tokio::{runtime::Runtime, task::JoinSet};
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::JoinSet,
+};
 
 const SMALL: &str = "pay per call";
 const CALLERS: usize = 64;
@@ -20,19 +23,24 @@ fn main() {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["sign"] => signing::measure(),
         ["serve", log] => runtime.block_on(servers::serve(log)),
-        ["call", node] => paid::one_caller(&runtime, node),
+        ["call", node] => paid::one_caller(&one_thread(), node),
         ["crowd", node, sessions, calls] => {
             runtime.block_on(paid::crowd(node, number(sessions), number(calls)));
         }
         ["endure", node, calls, folder] => {
             runtime.block_on(paid::endure(node, number(calls), folder.as_ref()));
         }
-        ["plain", server] => plain::one_caller(&runtime, server),
+        ["plain", server] => plain::one_caller(&one_thread(), server),
         ["load", url, file, ref header @ ..] => {
             runtime.block_on(plain::crowd(url, file, header.first().copied()));
         }
         _ => panic!("unknown arguments: {arguments:?}"),
     }
+}
+
+/// A lone caller is fastest with no other thread to wake.
+fn one_thread() -> Runtime {
+    Builder::new_current_thread().enable_all().build().unwrap()
 }
 
 /// A text of a million bytes.

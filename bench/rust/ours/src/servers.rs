@@ -1,6 +1,6 @@
 //! An unpaid echo, the floors of a paid call, and an x402 facilitator that approves everything.
 
-use std::{fs::File, hint::black_box, io::Write, os::unix::fs::FileExt, sync::Arc};
+use std::{fs::File, hint::black_box, os::unix::fs::FileExt, sync::Arc};
 
 use aioum_core::response_hash;
 use axum::{
@@ -24,8 +24,11 @@ pub struct Text {
 }
 
 pub async fn serve(log: &str) {
-    let (key, kept) = (Key::new(), Arc::new(File::create(format!("{log}.large")).unwrap()));
-    let log = Arc::new(File::create(log).unwrap());
+    // It is overwritten, since a flush that lengthens a file takes longer.
+    let (key, log) = (Key::new(), Arc::new(File::create(log).unwrap()));
+    let store =
+        move |bytes: &[u8]| log.write_all_at(bytes, 0).and_then(|()| log.sync_data()).unwrap();
+    let store_large = store.clone();
     let (own_key, signature) = (key.clone(), key.sign(1));
     // No server that checks a voucher for each call can do less.
     let checked = async move |headers: HeaderMap, text: Json<Text>| {
@@ -35,7 +38,7 @@ pub async fn serve(log: &str) {
     let large = async move |body: Bytes| {
         let answer = serde_json::to_vec(&serde_json::from_slice::<Text>(&body).unwrap()).unwrap();
         black_box([response_hash(&body), response_hash(&answer)]);
-        kept.write_all_at(&answer, 0).and_then(|()| kept.sync_data()).unwrap();
+        store_large(&answer);
         answer
     };
     // The body is an amount and its voucher, and the answer stands for the receipt.
@@ -43,7 +46,7 @@ pub async fn serve(log: &str) {
         let (amount, voucher) = body.split_first_chunk().unwrap();
         let amount = u64::from_be_bytes(*amount);
         key.check(amount, voucher);
-        (&*log).write_all(&body).and_then(|()| log.sync_data()).unwrap();
+        store(&body);
         key.sign(amount).to_vec()
     };
     let payer = aioum_core::Address::repeat_byte(2);
