@@ -3,6 +3,9 @@
 use super::{Gated, Journal, Ledger};
 use crate::{Redemption, Session, SessionStatus, Timestamp, Units};
 
+/// The seconds that a settlement waits for a top-up which a reorg has undone to be mined again.
+const TOP_UP_GRACE: u64 = 300;
+
 /// How long an operator lets money and capacity sit in a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
@@ -37,7 +40,7 @@ impl Ledger {
             self.close(journal);
         }
         let amount = self.charged.min(deposited).max(spent);
-        let close = self.closing && self.reserved == 0;
+        let close = self.closing && self.reserved == 0 && now >= self.settle_from();
         let many_unclaimed =
             amount - spent >= price.saturating_mul(Units::from(policy.claim_after_calls));
         let claim = amount > spent && (many_unclaimed || now >= self.claim_at());
@@ -50,7 +53,7 @@ impl Ledger {
     pub fn wake_at(&self, policy: &Policy) -> Timestamp {
         let Session { deadline, timeout, spent, .. } = self.session;
         if self.must_close(0) {
-            return 0;
+            return self.settle_from();
         }
         let by_deadline = if self.charged > spent {
             self.claim_at()
@@ -58,6 +61,14 @@ impl Ledger {
             deadline.saturating_sub(timeout / 2)
         };
         by_deadline.min(self.idle_at(policy))
+    }
+
+    /// Settling would give up the calls that only an undone top-up covers.
+    fn settle_from(&self) -> Timestamp {
+        let Session { deposited, close_requested, timeout, .. } = self.session;
+        // The contract takes no top-up after a request to close.
+        let may_return = self.charged > deposited && !close_requested;
+        if may_return { self.last_active.saturating_add(TOP_UP_GRACE.min(timeout / 8)) } else { 0 }
     }
 
     fn idle_at(&self, policy: &Policy) -> Timestamp {

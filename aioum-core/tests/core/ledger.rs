@@ -188,3 +188,25 @@ fn cancels_cannot_grow_a_ledger_past_its_cap() {
     }
     assert_eq!(pair.log.0, [Record::Closing]);
 }
+
+#[test]
+fn a_settlement_waits_a_while_for_a_top_up_that_was_undone() {
+    let undone = || {
+        let mut pair = Pair::new(true);
+        for n in 1..=3 {
+            pair.round_trip(n, Outcome::Ok);
+        }
+        pair.on_chain(|session| session.deposited = PRICE);
+        pair.ledger.close(&mut pair.log);
+        assert_eq!(pair.collect(), None);
+        pair
+    };
+    let settles_at = |mut pair: Pair| pair.collect().map(|due| (due.amount, due.close));
+    let [mut mined_again, mut asked_to_close, mut waited] = [(); 3].map(|()| undone());
+    mined_again.on_chain(|session| session.deposited = 10 * PRICE);
+    assert_eq!(settles_at(mined_again), Some((3 * PRICE, true)));
+    asked_to_close.on_chain(|session| session.close_requested = true);
+    assert_eq!(settles_at(asked_to_close), Some((PRICE, true)));
+    waited.now = 300;
+    assert_eq!(settles_at(waited), Some((PRICE, true)));
+}
