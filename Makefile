@@ -13,6 +13,16 @@ export PIP_CACHE_DIR := $(BUILD)/cache/pip
 export npm_config_cache := $(BUILD)/cache/npm
 $(shell mkdir -p $(TMPDIR))
 
+# The recipe for `VENV/.installed: REQUIREMENTS`.
+define install_venv
+	test -x $(@D)/bin/pip || python3 -m venv $(@D)
+	$(@D)/bin/pip --disable-pip-version-check --quiet install --requirement $<
+	touch $@
+endef
+
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier
+
 # Each area adds its targets to these lists.
 LINT :=
 TEST :=

@@ -15,12 +15,7 @@ bench-lint:
 	rustfmt --check --edition 2024 bench/rust/*/src/*.rs
 
 $(BENCH_VENV)/.installed: bench/requirements.txt
-	test -x $(BENCH_VENV)/bin/pip || python3 -m venv $(BENCH_VENV)
-	$(BENCH_PIP) install --requirement $<
-	touch $@
-
-bench/node_modules/.package-lock.json: bench/package-lock.json
-	cd bench && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier
+	$(install_venv)
 
 bench-tools: $(BENCH_VENV)/.installed bench/node_modules/.package-lock.json contracts-tools
 

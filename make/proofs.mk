@@ -8,9 +8,6 @@ MYPY_PATHS += proofs/zkml
 
 proofs-tools: proofs/zktls/node_modules/.package-lock.json $(PROOFS)/models/other/verifying.key
 
-proofs/zktls/node_modules/.package-lock.json: proofs/zktls/package-lock.json
-	cd proofs/zktls && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier
-
 $(ZKML): proofs/zkml/pyproject.toml
 	python3 -m venv $(PROOFS)/venv
 	$(PROOFS)/venv/bin/pip --disable-pip-version-check --quiet install --editable proofs/zkml onnx==1.24.0

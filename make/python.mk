@@ -14,12 +14,7 @@ python-tools: $(VENV)/.installed
 node-tools: tests/node_modules/.package-lock.json
 
 $(VENV)/.installed: tests/requirements.txt
-	test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
-	$(PIP) install --requirement $<
-	touch $@
-
-tests/node_modules/.package-lock.json: tests/package-lock.json
-	cd tests && npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier
+	$(install_venv)
 
 # $(1) is the folder for the wheel, and $(2) the Cargo profile.
 define build_wheel
