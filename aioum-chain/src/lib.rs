@@ -50,6 +50,6 @@ pub use crate::{
     rpc::Rpc,
     search::{SearchError, search},
     sender::{Pending, Sender, SenderOptions},
-    system::{NoHome, create_private_dir, home, now, random, unblock},
+    system::{NoHome, create_private_dir, home, now, random, sync_dir, unblock},
     types::{At, Block, Log, Receipt},
 };

@@ -117,6 +117,12 @@ impl Chain {
         self.call(self.deployments().staking_manager, call).await
     }
 
+    /// How many sessions an operator has open.
+    pub async fn open_sessions(&self, operator: Address) -> Result<u64, Error> {
+        let call = PaymentManager::activeSessionCountCall { operator };
+        Ok(self.call(self.deployments().payment_manager, call).await?.saturating_to())
+    }
+
     /// An operator's own and delegated stake, in ZAI's smallest unit.
     pub async fn stake(&self, operator: Address) -> Result<Units, Error> {
         let call = StakingManager::totalStakeOfCall { operator };

@@ -30,6 +30,11 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
+/// Makes the new names in a folder survive a power cut.
+pub fn sync_dir(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { fs::File::open(Path::new(".").join(path))?.sync_all() } else { Ok(()) }
+}
+
 /// This machine's time. Deadlines on chain go by [`Block::timestamp`](crate::Block::timestamp).
 pub fn now() -> Timestamp {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
-use aioum_chain::{Chain, Sender, SenderOptions, Url, keys};
+use aioum_chain::{Block, Chain, Sender, SenderOptions, Url, keys};
 use aioum_core::{Address, LocalSigner, Units, node::Policy};
 use aioum_serve::{Listener, Server, bind, loopback};
 use tokio_util::{
@@ -173,25 +173,29 @@ impl NodeBuilder {
         started
     }
 
-    /// Registers the node, and gives the keys that its sessions may need.
+    /// Registers the node, and gives the keys that its sessions may need and the head after that.
     async fn enter(
         &self,
         store: &Arc<Store>,
         sender: &Sender,
         url: String,
-    ) -> Result<(Registered, Vec<LocalSigner>), Error> {
+    ) -> Result<(Registered, Vec<LocalSigner>, Block), Error> {
         let registrar = self.registrar(sender, self.node_key.address(), url);
         registrar.check_ledger(store.standing().await?, self.new_ledger).await?;
         store.take_office().await?;
         let registered = registrar.run(&self.services).await?;
 
-        let now = self.chain.head().await?.timestamp;
+        let head = self.chain.head().await?;
         // The operator's own key is never written down.
         let hot_key = Some(self.node_key.clone()).filter(|key| key.address() != self.operator);
         let mut keys = vec![self.node_key.clone(), self.key.clone()];
         keys.dedup_by_key(|key| key.address());
-        keys.extend(store.change(move |commit| commit.rotate_keys(hot_key.as_ref(), now)).await?);
-        Ok((registered, keys))
+        keys.extend(
+            store
+                .change(move |commit| commit.rotate_keys(hot_key.as_ref(), head.timestamp))
+                .await?,
+        );
+        Ok((registered, keys, head))
     }
 
     async fn start_on(
@@ -202,10 +206,10 @@ impl NodeBuilder {
     ) -> Result<Node, Error> {
         let beat = AbortOnDropHandle::new(tokio::spawn(store.clone().beat()));
         let (chain, limits, sender) = (&self.chain, self.limits, self.sender().await?);
-        let (registered, keys) =
+        let (registered, keys, head) =
             store.with_purse(Box::pin(self.enter(&store, &sender, url))).await?;
 
-        let (metrics, head) = (Arc::new(Metrics::new()), chain.head().await?);
+        let metrics = Arc::new(Metrics::new());
         let journal = Arc::new(Journal::new(store, *chain.domain(), keys, metrics.clone()));
         let view = ChainView::new(&head, limits.max_chain_lag);
         let book = Arc::new(Book::new(journal, view, self.policy));

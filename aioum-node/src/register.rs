@@ -7,9 +7,7 @@ use std::time::Duration;
 
 use aioum_chain::{
     Call, Chain, Receipt, Sender, Service as Listing, Url,
-    contracts::{
-        EndpointRegistry, IdentityRegistry, PaymentManager, ServiceRegistry, StakingManager,
-    },
+    contracts::{EndpointRegistry, IdentityRegistry, ServiceRegistry, StakingManager},
     fetch::Fetcher,
     verify_node,
 };
@@ -52,11 +50,6 @@ pub(crate) fn descriptor_uri(url: &str, index: usize) -> String {
     format!("{url}/descriptors/{}", index + 1)
 }
 
-pub(crate) async fn open_sessions(chain: &Chain, operator: Address) -> Result<u64, Error> {
-    let count = PaymentManager::activeSessionCountCall { operator };
-    Ok(chain.call(chain.deployments().payment_manager, count).await?.saturating_to())
-}
-
 impl Registrar<'_> {
     /// Refuses a ledger that would not know the bills of the operator's open sessions, and so would
     /// settle them for nothing.
@@ -65,7 +58,7 @@ impl Registrar<'_> {
         if standing != Standing::New || may_be_new {
             return Ok(());
         }
-        match open_sessions(self.chain, self.operator).await? {
+        match self.chain.open_sessions(self.operator).await? {
             0 => Ok(()),
             sessions => Err(Error::UnknownSessions { operator: self.operator, sessions }),
         }

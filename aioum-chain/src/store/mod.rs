@@ -15,7 +15,7 @@ pub use self::{
     link::{Suspended, suspend},
     shared::Store,
 };
-use crate::create_private_dir;
+use crate::{create_private_dir, sync_dir};
 
 /// How long to wait for another process's write.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -143,9 +143,7 @@ fn create(path: &Path, format: &Format) -> Result<(), StoreError> {
     connection.close().map_err(|(_, error)| sql(error))?;
     match draft.persist_noclobber(path) {
         Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(io(lost.error)),
-        // The new name has to survive a power cut too.
-        _ if cfg!(unix) => fs::File::open(folder).and_then(|folder| folder.sync_all()).map_err(io),
-        _ => Ok(()),
+        _ => sync_dir(folder).map_err(io),
     }
 }
 

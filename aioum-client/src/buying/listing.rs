@@ -2,12 +2,7 @@
 
 use std::time::Duration;
 
-use aioum_chain::{
-    HelloError,
-    contracts::{PaymentManager, StakingManager},
-    fetch::FetchError,
-    verify_node,
-};
+use aioum_chain::{HelloError, contracts::StakingManager, fetch::FetchError, verify_node};
 use aioum_core::{Address, Hello, ServiceId, Units, wire::Offer};
 use backon::Retryable;
 
@@ -114,11 +109,10 @@ impl Buyer {
 
         let deployed = chain.deployments();
         let room = async {
-            let open = PaymentManager::activeSessionCountCall { operator };
             Ok(tokio::try_join!(
                 chain
                     .call(deployed.staking_manager, StakingManager::maxConcurrentCall { operator }),
-                chain.call(deployed.payment_manager, open),
+                chain.open_sessions(operator),
             )?)
         };
         let ((capacity, open), (hello, node_key)) =
@@ -126,7 +120,7 @@ impl Buyer {
         if capacity.is_zero() {
             return Err(bad(format!("belongs to {operator}, which has too little stake")));
         }
-        if open >= capacity {
+        if open >= capacity.saturating_to() {
             let full =
                 format!("operator {operator} has all the {capacity} sessions its stake allows");
             return Err(Error::not_served(full));

@@ -23,7 +23,6 @@ use super::{
 };
 use crate::{
     Error,
-    register::open_sessions,
     store::{Selection, Write},
 };
 
@@ -253,7 +252,7 @@ impl Follower {
 /// A new store skips the chain's history, unless the operator has sessions open.
 async fn first_cursor(chain: &Chain, operator: Address) -> Result<u64, Error> {
     let last = chain.final_block().await?.number;
-    Ok(if open_sessions(chain, operator).await? == 0 {
+    Ok(if chain.open_sessions(operator).await? == 0 {
         last
     } else {
         chain.deployments().deploy_block

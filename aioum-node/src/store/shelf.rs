@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use aioum_chain::{create_private_dir, store::StoreError};
+use aioum_chain::{create_private_dir, store::StoreError, sync_dir};
 use aioum_sql::Result;
 
 /// From this length, a file is faster though it takes two more flushes.
@@ -24,7 +24,7 @@ impl Shelf {
     /// Makes the folder, and deletes what a commit that never happened left from `end` on.
     pub fn resume(&self, end: u64) -> Result<()> {
         let files = create_private_dir(&self.0)
-            .and_then(|()| sync(self.0.parent().unwrap_or(&self.0)))
+            .and_then(|()| sync_dir(self.0.parent().unwrap_or(&self.0)))
             .and_then(|()| fs::read_dir(&self.0));
         let names = self.explain(files)?.flatten().map(|file| file.file_name());
         let keys = names.filter_map(|name| name.to_str()?.parse().ok());
@@ -34,7 +34,7 @@ impl Shelf {
     /// It is durable when this returns.
     pub fn put(&self, key: u64, body: &[u8]) -> Result<()> {
         let write = |mut file: File| file.write_all(body).and_then(|()| file.sync_data());
-        self.explain(File::create(self.path(key)).and_then(write).and_then(|()| sync(&self.0)))
+        self.explain(File::create(self.path(key)).and_then(write).and_then(|()| sync_dir(&self.0)))
     }
 
     pub fn get(&self, key: u64) -> Result<Option<Vec<u8>>> {
@@ -52,11 +52,6 @@ impl Shelf {
     fn explain<T>(&self, outcome: io::Result<T>) -> Result<T> {
         Ok(outcome.map_err(|error| StoreError::io(&self.0, error))?)
     }
-}
-
-/// A new name has to survive a power cut too.
-fn sync(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(Path::new(".").join(folder))?.sync_all() } else { Ok(()) }
 }
 
 fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
