@@ -13,7 +13,7 @@ import {Redeeming} from "./payment/Redeeming.sol";
 /// A deposit can leave only to the session's client, or against a voucher to its operator, the stakers and the treasury.
 /// @dev `Funding` takes money in and `Redeeming` pays the node. Here are the ways out that do not need the node.
 contract PaymentManager is Funding, Redeeming {
-    /// @notice After this long even a frozen session can be reclaimed, so no dispute manager can hold escrow for good.
+    /// @notice After this long anyone can reopen a frozen session, so no dispute manager can hold escrow for good.
     uint32 public constant MAX_FREEZE = 180 days;
 
     /// @notice The dispute manager that last froze a session, and that alone can end the freeze.
@@ -38,9 +38,7 @@ contract PaymentManager is Funding, Redeeming {
 
     /// @notice After the deadline, returns the unclaimed escrow to the client. Anyone may call it.
     function reclaim(uint256 sessionId) external nonReentrant {
-        Session storage session = _sessions[sessionId];
-        Status status = session.status;
-        require(status == Status.Open || status == Status.Disputed, WrongStatus(sessionId, status));
+        Session storage session = _sessionIn(Status.Open, sessionId);
         require(block.timestamp > session.deadline, DeadlineNotPassed(session.deadline));
 
         uint256 refund = _close(session, Status.Reclaimed);
@@ -54,6 +52,7 @@ contract PaymentManager is Funding, Redeeming {
         Session storage session = _sessionIn(Status.Open, sessionId);
         session.status = Status.Disputed;
         session.deadline = _now() + MAX_FREEZE;
+        activeSessionCount[session.operator] -= 1;
         frozenBy[sessionId] = msg.sender;
         emit PaymentEvents.SessionDisputed(sessionId, session.deadline);
     }
@@ -61,7 +60,8 @@ contract PaymentManager is Funding, Redeeming {
     /// @inheritdoc IPaymentManager
     function resolveDispute(uint256 sessionId, bool refundClient) external nonReentrant returns (uint256 refund) {
         Session storage session = _sessionIn(Status.Disputed, sessionId);
-        require(msg.sender == frozenBy[sessionId], NotDisputeManager(msg.sender));
+        bool abandoned = block.timestamp > session.deadline;
+        require(msg.sender == frozenBy[sessionId] || (abandoned && !refundClient), NotDisputeManager(msg.sender));
 
         if (refundClient) {
             refund = _close(session, Status.Refunded);
@@ -71,7 +71,9 @@ contract PaymentManager is Funding, Redeeming {
             // The node could not collect while frozen, so it gets a whole timeout to do so.
             session.status = Status.Open;
             session.deadline = _now() + session.timeout;
+            activeSessionCount[session.operator] += 1;
             emit PaymentEvents.SessionReopened(sessionId, session.deadline);
+            if (!session.closeRequested) _requestClose(sessionId, session);
         }
     }
 

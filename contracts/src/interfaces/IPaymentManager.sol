@@ -75,18 +75,20 @@ interface IPaymentManager {
     /// @notice An unknown id gives a session with `Status.None`.
     function getSession(uint256 sessionId) external view returns (Session memory);
 
-    /// @notice The operator's sessions that are open or disputed.
+    /// @notice The operator's open sessions. A frozen one holds no slot.
     function activeSessionCount(address operator) external view returns (uint256);
 
     /// @notice The EIP-712 domain separator of everything that a session's signer signs.
     function domainSeparator() external view returns (bytes32);
 
-    /// @notice Freezes an open session: no claim, settlement or top-up, and no reclaim for 180 days. Dispute manager only.
+    /// @notice Freezes an open session and frees its slot: no claim, settlement, top-up or reclaim. Dispute manager only.
     /// @dev A closed session has no escrow to freeze, so it reverts with `WrongStatus`.
     function markDisputed(uint256 sessionId) external;
 
     /// @notice Ends a freeze. Only the dispute manager that froze it, even once replaced. No payee can make it revert.
-    /// @param refundClient True closes the session and refunds its unclaimed escrow. False reopens it with a new deadline.
+    /// After 180 days anyone may call it to reopen the session.
+    /// @param refundClient True closes the session and refunds its unclaimed escrow. False reopens it for one
+    /// timeout with its close requested, so the node collects what it served and the rest is refunded.
     /// @return refund What went to the client, or became withdrawable by it.
     function resolveDispute(uint256 sessionId, bool refundClient) external returns (uint256 refund);
 }

@@ -47,9 +47,10 @@ abstract contract Payouts is PaymentBase {
 
     /// @dev Ends the session. The caller must pay the refund that this returns.
     function _close(Session storage session, Status status) internal returns (uint256 refund) {
+        // A frozen session has given up its slot already.
+        if (session.status == Status.Open) activeSessionCount[session.operator] -= 1;
         session.status = status;
         session.closedAt = _now();
-        activeSessionCount[session.operator] -= 1;
         return session.deposited - session.spent;
     }
 

@@ -120,10 +120,12 @@ contract OutcomesTest is TrustFixture {
         vm.assertEq(usdc.balanceOf(client), FUNDS - 2e6);
     }
 
-    function test_stale_returnsTheBondOfASessionThatWasReclaimedMeanwhile() external {
+    function test_stale_returnsTheBondOfASessionThatEndedMeanwhile() external {
         uint256 session = open();
         uint256 id = raise(session);
         skip(181 days);
+        payment.resolveDispute(session, false);
+        skip(1 days + 1);
         payment.reclaim(session);
         disputes.resolveStale(id);
         vm.assertEq(usdc.balanceOf(client), FUNDS);

@@ -90,10 +90,10 @@ abstract contract Invariants is Actions {
             book.outOfPocket[session.client == client ? 0 : 1] += live ? session.deposited : session.spent;
             if (!live) continue;
             book.escrow += session.deposited - session.spent;
-            ++active[session.operator == operator ? 0 : 1];
+            if (session.status == Status.Open) ++active[session.operator == operator ? 0 : 1];
         }
         for (uint256 i = 0; i < operators.length; ++i) {
-            vm.assertEq(payment.activeSessionCount(operators[i]), active[i], "each live session takes one slot");
+            vm.assertEq(payment.activeSessionCount(operators[i]), active[i], "each open session takes one slot");
         }
     }
 

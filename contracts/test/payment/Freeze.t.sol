@@ -34,10 +34,22 @@ contract FreezeTest is PaymentTest {
         vm.prank(court);
         payment.markDisputed(id);
 
-        skip(180 days);
-        expectError(Errors.DeadlineNotPassed.selector, abi.encode(vm.getBlockTimestamp()));
+        skip(181 days);
+        expectError(Errors.WrongStatus.selector, frozen);
         payment.reclaim(id);
-        vm.assertEq(payment.activeSessionCount(operator), 1);
+    }
+
+    function test_frozenSessionsLeaveEverySlotToOthers() external {
+        uint256 capacity = staking.maxConcurrent(operator);
+        for (uint256 i = 0; i < capacity; i++) {
+            open();
+        }
+        vm.assertEq(payment.activeSessionCount(operator), capacity);
+
+        // A full node does not hold up the verdict.
+        _resolve(court, false);
+        settle(id, 4e6);
+        vm.assertEq(payment.activeSessionCount(operator), capacity);
     }
 
     function test_aRefundIsOfUnclaimedEscrowOnly() external {
@@ -66,6 +78,17 @@ contract FreezeTest is PaymentTest {
         vm.assertEq(usdc.balanceOf(operator), 3.4e6);
     }
 
+    function test_aReopenedSessionEndsWithinOneTimeout() external {
+        _resolve(court, false);
+        skip(1 days);
+        claim(id, 4e6);
+        skip(1);
+        Balances memory start = balances(address(usdc));
+        payment.reclaim(id);
+        assertPaid(address(usdc), start, 6e6, 0, 0, 0);
+        vm.assertEq(payment.activeSessionCount(operator), 0);
+    }
+
     function test_onlyTheManagerThatFrozeItResolvesIt() external {
         uint256 other = open();
         vm.prank(timelock);
@@ -80,11 +103,18 @@ contract FreezeTest is PaymentTest {
     }
 
     function test_aManagerThatNeverRulesCannotHoldItForGood() external {
-        skip(180 days + 1);
+        skip(180 days);
+        expectError(Errors.NotDisputeManager.selector, abi.encode(stranger));
+        _resolve(stranger, false);
+        skip(1);
+        expectError(Errors.NotDisputeManager.selector, abi.encode(client));
+        _resolve(client, true);
+        _resolve(stranger, false);
+
         Balances memory start = balances(address(usdc));
-        payment.reclaim(id);
-        assertPaid(address(usdc), start, 7e6, 0, 0, 0);
-        expectError(Errors.WrongStatus.selector, abi.encode(id, Status.Reclaimed));
+        settle(id, 4e6);
+        assertPaid(address(usdc), start, 6e6, 0.85e6, 0.05e6, 0.1e6);
+        expectError(Errors.WrongStatus.selector, abi.encode(id, Status.Settled));
         _resolve(court, false);
     }
 
