@@ -1,13 +1,14 @@
 //! Where private keys come from. No error here repeats a key or a password.
 
 use std::{
-    env, panic,
+    env,
     path::{Path, PathBuf},
 };
 
 use aioum_core::{Address, B256, DEVNET_CHAIN_ID, LocalSigner};
 use alloy_primitives::b256;
-use eth_keystore::KeystoreError;
+
+pub use crate::keystore::Keystore;
 
 /// The devnet account that deploys the contracts.
 pub const DEPLOYER: usize = 0;
@@ -58,7 +59,7 @@ pub enum KeyError {
     Invalid(#[from] aioum_core::KeyError),
     #[error("{name} does not hold a key: {reason}")]
     Variable { name: String, reason: aioum_core::KeyError },
-    #[error("the password does not open the keystore {0}")]
+    #[error("the password does not open the keystore {0}; check it, and try again")]
     WrongPassword(PathBuf),
     #[error("cannot read the keystore {path}: {reason}")]
     Keystore { path: PathBuf, reason: String },
@@ -81,21 +82,9 @@ pub fn from_env(name: &str) -> Result<Option<LocalSigner>, KeyError> {
     key.map_err(|reason| KeyError::Variable { name: name.to_owned(), reason })
 }
 
-/// Decrypts a keystore, such as `cast wallet import` or geth writes. It may block for a second.
+/// Reads and unlocks a [`Keystore`]. It may block for a few seconds.
 pub fn from_keystore(path: &Path, password: &str) -> Result<LocalSigner, KeyError> {
-    // Whoever gives a key where its file belongs must not find it in an error.
-    let text = path.to_string_lossy();
-    let holds_key = text.split(|c: char| !c.is_ascii_hexdigit()).any(|digits| digits.len() > 60);
-    let shown = if holds_key { Path::new("***") } else { path };
-    let failed = |reason: &str| KeyError::Keystore { path: shown.into(), reason: reason.into() };
-    // The library slices by lengths that it takes from the file.
-    match panic::catch_unwind(|| eth_keystore::decrypt_key(path, password)) {
-        Ok(Ok(key)) => Ok(LocalSigner::from_slice(&key)?),
-        Ok(Err(KeystoreError::MacMismatch)) => Err(KeyError::WrongPassword(shown.into())),
-        Ok(Err(KeystoreError::StdIo(reason))) => Err(failed(&reason)),
-        // The parser's own message could quote a file that holds a bare key.
-        Ok(Err(_)) | Err(_) => Err(failed("it is not a version 3 JSON keystore")),
-    }
+    Keystore::read(path)?.unlock(password)
 }
 
 /// A new random key.

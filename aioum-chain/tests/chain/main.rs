@@ -5,6 +5,7 @@
 mod abis;
 mod environment;
 mod keys;
+mod keystores;
 mod network;
 mod reads;
 mod rpc;

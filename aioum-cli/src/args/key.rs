@@ -1,18 +1,22 @@
 //! Whose key signs. No option takes a key or a password, since other users can read a command line.
 
 use std::{
-    env, fs,
+    env,
     io::{self, IsTerminal},
     path::{Path, PathBuf},
 };
 
-use aioum_chain::{Network, keys};
+use aioum_chain::{
+    Network, files,
+    keys::{self, Keystore},
+};
 use aioum_core::LocalSigner;
 
 use crate::{Failure, Kind, Result};
 
 const KEY_VARIABLE: &str = "AIOUM_PRIVATE_KEY";
 const PASSWORD_VARIABLE: &str = "AIOUM_PASSWORD";
+const MAX_PASSWORD_FILE: usize = 1 << 20;
 pub const BUNDLER_KEY_VARIABLE: &str = "BUNDLER_PRIVATE_KEY";
 /// Kept from the processes that a command starts.
 pub const SECRET_VARIABLES: [&str; 3] = [KEY_VARIABLE, PASSWORD_VARIABLE, BUNDLER_KEY_VARIABLE];
@@ -20,7 +24,7 @@ pub const SECRET_VARIABLES: [&str; 3] = [KEY_VARIABLE, PASSWORD_VARIABLE, BUNDLE
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Key (or set AIOUM_PRIVATE_KEY)")]
 pub struct KeyArgs {
-    /// An encrypted JSON keystore, as Foundry and geth write
+    /// An encrypted JSON keystore, as Foundry, geth and other wallets write
     #[arg(long, global = true, value_name = "FILE")]
     keystore: Option<PathBuf>,
     /// A keystore in ~/.foundry/keystores, by the name given to `cast wallet import`
@@ -71,19 +75,17 @@ impl KeyArgs {
     }
 
     fn unlock(&self, path: &Path) -> Result<LocalSigner> {
-        // Nobody should type a password only to learn that the file is missing.
-        let password = if path.is_file() { self.password(path)? } else { String::new() };
-        Ok(keys::from_keystore(path, &password)?)
+        // Nobody should type a password only to learn that the file is unusable.
+        let keystore = Keystore::read(path)?;
+        Ok(keystore.unlock(&self.password(path)?)?)
     }
 
     fn password(&self, keystore: &Path) -> Result<String> {
         if let Some(path) = &self.password_file {
             // The path is left out, in case it is the password itself.
-            let text = fs::read_to_string(path).map_err(|error| {
+            files::read_text(path, MAX_PASSWORD_FILE).map_err(|error| {
                 Failure::new(Kind::Failed, format!("cannot read the password file: {error}"))
-            })?;
-            // Foundry drops the space at the end too.
-            Ok(text.trim_start_matches('\u{feff}').trim_end().to_owned())
+            })
         } else if let Ok(password) = env::var(PASSWORD_VARIABLE) {
             Ok(password)
         } else if io::stdin().is_terminal() {
