@@ -99,8 +99,12 @@ sol! {
     }
 
     interface EndpointRegistry {
+        struct SignerRecord { address signer; uint40 since; }
+
         function endpointOf(address operator) external view returns (string);
         function nodeSignerOf(address operator) external view returns (address);
+        function nodeSignerAt(address operator, uint256 timestamp) external view returns (address);
+        function nodeSignerHistory(address operator) external view returns (SignerRecord[]);
 
         function setEndpoint(string url) external;
         function setNodeSigner(address signer) external;
@@ -136,9 +140,17 @@ sol! {
             uint16 challengerRewardBps; uint64 penaltyWeight; uint32 disputeWindow;
             uint32 disputeTimeout; uint32 escalationPeriod;
         }
+        struct Dispute {
+            uint256 sessionId; address client; uint48 raisedAt; uint48 staleAt; address operator;
+            uint8 status; bool frozeEscrow; bool escalated; uint16 challengerRewardBps;
+            uint32 escalationPeriod; address arbitrator; uint64 penaltyWeight; uint128 bond;
+            uint128 juryFee; uint128 slashAmount; uint128 refund; uint128 slashed; uint128 reward;
+            string evidenceURI; string answerURI;
+        }
 
         function bondToken() external view returns (address);
         function params() external view returns (DisputeParams);
+        function getDispute(uint256 disputeId) external view returns (Dispute);
 
         function raiseDispute(uint256 sessionId, string evidenceURI)
             external returns (uint256 disputeId);

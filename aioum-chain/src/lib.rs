@@ -31,6 +31,7 @@ mod revert;
 mod rpc;
 mod search;
 mod sender;
+mod sentences;
 pub mod store;
 mod system;
 mod types;
@@ -42,7 +43,10 @@ pub use url::Url;
 pub use crate::{
     calls::Call,
     chain::Chain,
-    dispute::{EvidenceError, EvidenceUri, RaiseDispute},
+    dispute::{
+        CheckedFiling, DisputeStatus, EvidenceError, EvidenceSource, EvidenceUri, Exhibit,
+        FilingError, RaiseDispute, check_session, read_evidence,
+    },
     error::Error,
     hello::{HelloError, verify_node},
     logs::{LogFilter, SessionEvent},
@@ -52,6 +56,7 @@ pub use crate::{
     rpc::Rpc,
     search::{SearchError, search},
     sender::{Pending, Sender, SenderOptions},
+    sentences::rfc3339,
     system::{NoHome, create_private_dir, home, now, random, sync_dir, unblock},
     types::{At, Block, Log, Receipt},
 };

@@ -1,8 +1,8 @@
 //! Why a command failed, as one sentence and an exit code.
 
-use std::{any::Any, error::Error, fmt::Display};
+use std::{any::Any, error::Error, fmt::Display, io::ErrorKind::FileTooLarge};
 
-use aioum_chain::keys;
+use aioum_chain::{FilingError, keys};
 use serde::Serialize;
 
 pub type Result<T = ()> = std::result::Result<T, Failure>;
@@ -61,7 +61,17 @@ impl<E: Error + 'static> From<E> for Failure {
 
 fn kind_of(error: &dyn Any) -> Kind {
     let on_chain = error.downcast_ref().map(kind_on_chain);
-    on_chain.or(error.downcast_ref().map(kind_in_role)).unwrap_or(Kind::Failed)
+    let in_filing = error.downcast_ref().map(kind_in_filing);
+    on_chain.or(in_filing).or(error.downcast_ref().map(kind_in_role)).unwrap_or(Kind::Failed)
+}
+
+fn kind_in_filing(error: &FilingError) -> Kind {
+    match error {
+        FilingError::Unreadable { cause, .. } if cause.kind() != FileTooLarge => Kind::Failed,
+        FilingError::Uri(_) => Kind::Usage,
+        FilingError::Chain(error) => kind_on_chain(error),
+        _ => Kind::Refused,
+    }
 }
 
 fn kind_in_role(error: &aioum_trust::Error) -> Kind {

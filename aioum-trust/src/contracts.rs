@@ -64,16 +64,7 @@ sol! {
     }
 
     interface DisputeManager {
-        struct Dispute {
-            uint256 sessionId; address client; uint48 raisedAt; uint48 staleAt; address operator;
-            uint8 status; bool frozeEscrow; bool escalated; uint16 challengerRewardBps;
-            uint32 escalationPeriod; address arbitrator; uint64 penaltyWeight; uint128 bond;
-            uint128 juryFee; uint128 slashAmount; uint128 refund; uint128 slashed; uint128 reward;
-            string evidenceURI; string answerURI;
-        }
-
         function disputeCount() external view returns (uint128);
-        function getDispute(uint256 disputeId) external view returns (Dispute);
         function juryFeeOf(uint256 disputeId, address juror) external view returns (uint256);
         function hasOpenDisputeBefore(address operator, uint256 timestamp)
             external view returns (bool);
@@ -108,13 +99,6 @@ sol! {
 
     interface ValidationQuorumArbitrator {
         function vote(uint256 disputeId, bool uphold) external;
-    }
-
-    interface EndpointRegistry {
-        struct SignerRecord { address signer; uint40 since; }
-
-        function nodeSignerAt(address operator, uint256 timestamp) external view returns (address);
-        function nodeSignerHistory(address operator) external view returns (SignerRecord[]);
     }
 
     interface ValidationRegistry {

@@ -1,8 +1,6 @@
 //! Disputes, as their parties and onlookers see them.
 
-use std::fmt;
-
-use aioum_chain::{At, EvidenceUri, contracts::DisputeManager as Basic};
+use aioum_chain::{At, DisputeStatus, EvidenceUri, contracts::DisputeManager as Basic};
 use aioum_core::{Address, SessionId, SessionStatus};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use serde::Serialize;
@@ -13,20 +11,6 @@ use crate::{
     error::refuse,
     trust::newest_first,
 };
-
-/// Where a dispute stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum DisputeStatus {
-    /// It waits for a verdict.
-    Open,
-    /// The client won.
-    Upheld,
-    /// The operator won.
-    Rejected,
-    /// No verdict came in time.
-    TimedOut,
-}
 
 /// A client's challenge of one session.
 #[derive(Clone, Debug, Serialize)]
@@ -89,24 +73,6 @@ pub struct Outcome {
     pub slashed: Zai,
     /// The client's part of that.
     pub reward: Zai,
-}
-
-impl DisputeStatus {
-    pub(crate) fn from_code(code: u8) -> Option<Self> {
-        let all = [Self::Open, Self::Upheld, Self::Rejected, Self::TimedOut];
-        all.get(usize::from(code.checked_sub(1)?)).copied()
-    }
-}
-
-impl fmt::Display for DisputeStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Open => "open",
-            Self::Upheld => "upheld",
-            Self::Rejected => "rejected",
-            Self::TimedOut => "timed out",
-        })
-    }
 }
 
 impl Filing {
@@ -196,8 +162,8 @@ impl Trust {
         self.read(self.at().dispute_manager, Basic::bondTokenCall).await
     }
 
-    async fn dispute_record(&self, id: Id) -> Result<(Manager::Dispute, DisputeStatus)> {
-        let call = Manager::getDisputeCall { disputeId: id.0 };
+    async fn dispute_record(&self, id: Id) -> Result<(Basic::Dispute, DisputeStatus)> {
+        let call = Basic::getDisputeCall { disputeId: id.0 };
         let found = self.read(self.at().dispute_manager, call).await?;
         match DisputeStatus::from_code(found.status) {
             Some(status) => Ok((found, status)),

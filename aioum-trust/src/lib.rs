@@ -32,10 +32,12 @@ mod validation;
 mod validator;
 mod values;
 
+pub use aioum_chain::DisputeStatus;
+
 pub use crate::{
-    dispute::{Dispute, DisputeStatus, Filing, Outcome},
+    dispute::{Dispute, Filing, Outcome},
     error::{Error, Result},
-    evidence::{Examined, Exhibit, Publication, Signed},
+    evidence::{Examined, Signed, warn_of_publishing},
     gov::{Action, ActionError, Proposal, ProposalState, Support, Votes},
     jury::{Ballots, Duty, Jury, Verdict},
     plan::Plan,

@@ -2,7 +2,7 @@
 
 use aioum_chain::Revert;
 
-use crate::{DisputeStatus, ProposalState, Time, Zai, unit::Unit};
+use crate::{DisputeStatus, ProposalState, Zai, unit::Unit};
 
 /// `{field}` is one of the error's figures, and `{field:kind}` says how to write it.
 #[rustfmt::skip]
@@ -37,11 +37,6 @@ const SENTENCES: &[(&str, &str)] = &[
     ("BondLocked", "the bond can be withdrawn from {releaseAt:time}"),
     ("NoBond", "the bond of service {serviceId} has been withdrawn already"),
 
-    ("NoArbitrator", "governance has named no arbitrator, so no dispute can be raised"),
-    ("UnknownSession", "there is no session {sessionId}"),
-    ("NotSessionClient", "only the session's client {client} may dispute it, not {sender}"),
-    ("AlreadyDisputed", "session {sessionId} has been disputed already, and can be only once"),
-    ("DisputeWindowClosed", "the session closed at {closedAt:time}, and could be disputed until {endedAt:time}"),
     ("BondNotReceived", "the token delivered {received} units of a bond of {expected}"),
     ("UnknownDispute", "there is no dispute {disputeId}"),
     ("DisputeClosed", "dispute {disputeId} is closed: it was {status:dispute}"),
@@ -86,25 +81,16 @@ const SENTENCES: &[(&str, &str)] = &[
 
 /// A contract's error as a sentence with its figures, if it is one that a role can meet.
 pub fn explain(revert: &Revert) -> Option<String> {
-    let (_, template) = SENTENCES.iter().find(|(name, _)| Some(*name) == revert.name())?;
     let unit =
         revert.field("parameter").and_then(|name| Unit::of_parameter(name.trim_matches('"')));
-    let mut parts = template.split('{');
-    let mut sentence = parts.next()?.to_owned();
-    for part in parts {
-        let (slot, rest) = part.split_once('}')?;
-        let (field, kind) = slot.split_once(':').unwrap_or((slot, ""));
-        let figure = revert.field(field)?;
-        sentence += &(written(figure, kind, unit).unwrap_or_else(|| figure.to_owned()) + rest);
-    }
-    Some(sentence)
+    let own = revert.sentence_from(SENTENCES, |figure, kind| written(figure, kind, unit));
+    own.or_else(|| revert.sentence())
 }
 
 fn written(figure: &str, kind: &str, unit: Option<Unit>) -> Option<String> {
     Some(match kind {
         "name" => figure.trim_matches('"').to_owned(),
         "zai" => Zai(figure.parse().ok()?).to_string(),
-        "time" => Time(figure.parse().ok()?).to_string(),
         "bound" => unit?.write(figure.parse().ok()?)?,
         "dispute" => DisputeStatus::from_code(figure.parse().ok()?)?.to_string(),
         "proposal" => ProposalState::from_code(figure.parse().ok()?)?.to_string(),

@@ -7,7 +7,7 @@ use aioum_core::{
     market::Query,
 };
 
-use crate::{Actor, Error, Exhibit, Id, Plan, Result, Validation, error::refuse};
+use crate::{Actor, Error, Id, Plan, Result, Validation, error::refuse};
 
 /// A request that the account may respond to, and whose evidence is sound.
 #[derive(Clone, Debug)]
@@ -59,8 +59,8 @@ impl Actor {
     pub async fn job(&self, validation: &Validation) -> Result<Job> {
         let Validation { id, requester, operator, result_hash, .. } = *validation;
         self.respond(id, true).await?;
-        let Exhibit { evidence, signed } =
-            self.exhibit(&self.fetch(&validation.job).await?).await?;
+        let evidence = Evidence::read(&self.fetch(&validation.job).await?)?;
+        let signed = self.signed(&evidence).await?;
         if signed.operator != operator {
             refuse!("its evidence is signed for {}, not for {operator}", signed.operator);
         } else if validation_hash(&evidence)? != result_hash {

@@ -1,10 +1,6 @@
 //! Values as people write and read them. Each serializes as the text that it prints.
 
-use std::{
-    fmt,
-    str::FromStr,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::{fmt, str::FromStr};
 
 use aioum_core::{
     Address, Amount, AmountError, Deployments, Timestamp, U256, Units, format_units, parse_units,
@@ -12,8 +8,6 @@ use aioum_core::{
 use serde::{Serialize, Serializer};
 
 const ZAI_DECIMALS: u8 = 18;
-/// The last second of the year 9999, where RFC 3339 ends.
-const LAST_TIME: Timestamp = 253_402_300_799;
 
 /// Why a text is not the value that was wanted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -174,8 +168,7 @@ impl fmt::Display for Percent {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let time = UNIX_EPOCH + Duration::from_secs(self.0.min(LAST_TIME));
-        humantime::format_rfc3339_seconds(time).fmt(f)
+        aioum_chain::rfc3339(self.0).fmt(f)
     }
 }
 

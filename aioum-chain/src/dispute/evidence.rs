@@ -36,7 +36,7 @@ pub enum EvidenceError {
         "jurors need a public URI such as https://... or ipfs://..., with no password or #part"
     )]
     Location,
-    #[error("the URI does not end in {HASH_MARK} and the hash of its content")]
+    #[error("the URI does not end in {HASH_MARK} and the hash of its content; give your copy too")]
     NoHash,
 }
 

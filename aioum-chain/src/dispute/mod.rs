@@ -1,10 +1,18 @@
 //! Raising a dispute, as an agent and the command line both do.
 
 mod evidence;
+mod exhibit;
+mod filing;
+mod status;
 
 use aioum_core::{Address, SessionId, Units};
 
-pub use self::evidence::{EvidenceError, EvidenceUri};
+pub use self::{
+    evidence::{EvidenceError, EvidenceUri},
+    exhibit::Exhibit,
+    filing::{CheckedFiling, EvidenceSource, FilingError, check_session, read_evidence},
+    status::DisputeStatus,
+};
 use crate::{Call, Chain, Error, Receipt, Sender, contracts::DisputeManager};
 
 /// What it takes to dispute a session now.

@@ -226,14 +226,26 @@ async fn a_file_verifies_as_people_save_it_and_not_once_it_is_changed() {
 }
 
 #[tokio::test]
-async fn a_juror_sees_that_a_file_is_about_another_session() {
+async fn the_command_and_a_juror_see_that_a_file_is_about_another_session() {
     let scene = Scene::empty(testnet!());
     let node = scene.node(OPERATOR, oracle("41"), None).await;
     let file = ask(&scene.agent().await, &node).await.evidence().unwrap().to_json().unwrap();
     let uri = aioum_chain::EvidenceUri::new(None, file.as_bytes()).unwrap();
-    let sender = scene.net.sender(CLIENT).await;
-    sender.raise_dispute(scene.open().await, &uri).await.unwrap();
-    scene.refuses("juror check 1", "and the dispute about session").await;
+    let (other, words) = (scene.open().await, "and the dispute about session");
+    let (_host, host) = scene.host().await;
+    fs::write(scene.file("e"), &file).unwrap();
+    let hosted = format!("{host}/files/e#sha256={:x}", uri.hash());
+    for named in [uri.to_string(), hosted] {
+        scene.refuses(&format!("dispute raise {other} --uri '{named}'"), words).await;
+    }
+    let utf16 =
+        format!("\u{feff}{file}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    fs::write(scene.file("e"), utf16).unwrap();
+    let resaved = format!("dispute raise {other} --file {} --uri {host}/files/e", scene.word("e"));
+    scene.refuses(&resaved, "not UTF-8").await;
+
+    scene.net.sender(CLIENT).await.raise_dispute(other, &uri).await.unwrap();
+    scene.refuses("juror check 1", words).await;
 }
 
 #[tokio::test]

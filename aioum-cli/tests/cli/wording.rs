@@ -33,7 +33,6 @@ fn every_declaration_of_the_roles_is_in_the_built_abi() {
         ("DisputeManager", contracts::DisputeManager::abi::contract()),
         ("CommitRevealArbitrator", contracts::CommitRevealArbitrator::abi::contract()),
         ("ValidationQuorumArbitrator", contracts::ValidationQuorumArbitrator::abi::contract()),
-        ("EndpointRegistry", contracts::EndpointRegistry::abi::contract()),
         ("ValidationRegistry", contracts::ValidationRegistry::abi::contract()),
         ("AIOUMToken", contracts::AIOUMToken::abi::contract()),
         ("AIOUMGovernor", contracts::AIOUMGovernor::abi::contract()),

@@ -75,14 +75,17 @@ enum Answered<'a> {
 impl Evidence {
     /// Whether some content passes itself off as an evidence file, sound or not.
     pub fn is_claimed_by(content: &[u8]) -> bool {
-        String::from_utf8_lossy(content).contains(&format!("\"{FORMAT}\""))
+        // Without its zeros a copy in UTF-16 is seen too, so it is refused and not filed unchecked.
+        let letters: Vec<u8> = content.iter().copied().filter(|byte| *byte != 0).collect();
+        String::from_utf8_lossy(&letters).contains(&format!("\"{FORMAT}\""))
     }
 
     /// Reads a file, and holds its request and response against its receipt.
     pub fn read(file: &[u8]) -> Result<Self, EvidenceError> {
         within("the file", file.len(), MAX_BYTES)?;
         let not_evidence = |why: &str| EvidenceError::NotEvidence(why.into());
-        let text = str::from_utf8(file).map_err(|_| not_evidence("it is not UTF-8 text"))?;
+        let text = str::from_utf8(file)
+            .map_err(|_| not_evidence("it is not UTF-8 text; save it as that"))?;
         let text = text.trim_start_matches('\u{feff}');
         let label: Label = serde_json::from_str(text).map_err(|e| not_evidence(&complaint(e)))?;
         if label.format != FORMAT {

@@ -2,19 +2,17 @@
 
 mod filed;
 
-use aioum_chain::contracts::PaymentManager;
+use aioum_chain::{Exhibit, FilingError};
 use aioum_core::{
-    Address, Outcome, SessionId, Timestamp, U256,
-    evidence::{Evidence, EvidenceError, Record, Request},
+    Outcome, SessionId,
+    evidence::{Evidence, EvidenceError, Request},
     wire::{canonical_json, http::Transcript},
 };
 use aioum_proofs::Checker;
 use serde::Serialize;
 
-pub use self::filed::{Exhibit, Publication};
-use crate::{
-    Account, Error, Id, Money, Result, Time, Trust, contracts::EndpointRegistry, error::refuse,
-};
+pub use self::filed::warn_of_publishing;
+use crate::{Account, Error, Id, Money, Result, Time, Trust};
 
 /// How much of a request or response a report shows.
 const EXCERPT_CHARS: usize = 400;
@@ -68,36 +66,33 @@ impl From<EvidenceError> for Error {
     }
 }
 
+impl From<FilingError> for Error {
+    fn from(error: FilingError) -> Self {
+        match error {
+            FilingError::Chain(error) => error.into(),
+            other => Self::Refused(other.to_string()),
+        }
+    }
+}
+
 impl Trust {
     /// Requires that the session is on this chain, and that its operator's key signed the receipt.
     pub async fn signed(&self, evidence: &Evidence) -> Result<Signed> {
-        let (named, receipt, key) = (evidence.domain(), evidence.receipt(), evidence.signer());
-        if named != self.chain.domain() {
-            let (chain, manager) = (named.chain_id(), named.payment_manager());
-            let network = self.chain.network();
-            refuse!("the file is for PaymentManager {manager} on chain {chain}, not for {network}");
-        }
-        let session_id = receipt.session_id;
-        let call = PaymentManager::getSessionCall { sessionId: session_id.0 };
-        let session = self.read(self.at().payment_manager, call).await?;
-        let Some(service) = self.chain.service(session.serviceId).await? else {
-            refuse!("the receipt's session {session_id} is not on {}", self.chain.network());
-        };
-        let (operator, price, opened_at) = (session.operator, session.price, session.openedAt.to());
-        let keys = self.node_keys(operator, key, opened_at, receipt.time).await?;
-        evidence.check(&Record { operator, price, opened_at, keys: &keys })?;
-
+        let Exhibit { service, client, asset, .. } = self.chain.exhibit(evidence.clone()).await?;
+        let operator = service.operator;
+        let receipt = evidence.receipt();
+        let key = evidence.signer();
         let (request, response) = excerpts(evidence);
         Ok(Signed {
             operator: Account(operator),
-            client: Account(session.client),
-            session_id,
+            client: Account(client),
+            session_id: receipt.session_id,
             service_id: service.id.into(),
             category: service.category,
             node_key: Account(key),
             key_replaced: key != operator && key != self.chain.node_signer(operator).await?,
             outcome: receipt.outcome,
-            price: self.money(session.asset, price),
+            price: self.money(asset, receipt.price),
             time: Time(receipt.time),
             request,
             response,
@@ -110,25 +105,6 @@ impl Trust {
         let proof = checker.check(evidence, &signed.category).await;
         let not_proved = proof.as_ref().err().map(ToString::to_string);
         Ok(Examined { signed, proved: proof.ok().flatten(), not_proved })
-    }
-
-    /// An operator can make its whole history too long to read, so the likely times come first.
-    async fn node_keys(
-        &self,
-        operator: Address,
-        wanted: Address,
-        opened_at: Timestamp,
-        stated: Timestamp,
-    ) -> Result<Vec<(Address, Timestamp)>> {
-        let registry = self.at().endpoint_registry;
-        for time in [opened_at, stated.max(opened_at)] {
-            let call = EndpointRegistry::nodeSignerAtCall { operator, timestamp: U256::from(time) };
-            if self.read(registry, call).await? == wanted {
-                return Ok(vec![(wanted, time)]);
-            }
-        }
-        let history = self.read(registry, EndpointRegistry::nodeSignerHistoryCall { operator });
-        Ok(history.await?.into_iter().map(|key| (key.signer, key.since.to())).collect())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use aioum_chain::keys;
 use aioum_core::SessionId;
-use aioum_trust::{Dispute, Id};
+use aioum_trust::{Dispute, Id, warn_of_publishing};
 
 use super::{Limit, RoleArgs, evidence::CheckArgs, filing::FilingArgs};
 use crate::{Context, Result, output::columns};
@@ -58,14 +58,19 @@ pub async fn run(args: Args, cx: &Context) -> Result {
             cx.out.report(&disputes, table(&disputes))
         }
         Action::Raise { session, evidence } => {
-            let filed = evidence.publication(&role).await?;
-            filed.exhibit.iter().try_for_each(|exhibit| exhibit.signed.check_session(session))?;
-            role.step(async |actor, _| Ok(filed.warn(actor.raise(session, &filed.uri).await?)))
-                .await
+            let filed = evidence.check(&role).await?;
+            filed.check_session(session)?;
+            role.step(async |actor, _| {
+                Ok(warn_of_publishing(&filed, actor.raise(session, &filed.uri).await?))
+            })
+            .await
         }
         Action::Answer { id, answer } => {
-            let filed = answer.publication(&role).await?;
-            role.step(async |actor, _| Ok(filed.warn(actor.answer(id, &filed.uri).await?))).await
+            let filed = answer.check(&role).await?;
+            role.step(async |actor, _| {
+                Ok(warn_of_publishing(&filed, actor.answer(id, &filed.uri).await?))
+            })
+            .await
         }
         Action::Check(args) => args.run(&role.trust, cx).await,
         Action::Finalize { id } => role.step(async |actor, _| actor.finalize(id).await).await,

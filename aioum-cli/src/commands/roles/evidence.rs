@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use aioum_chain::{check_session, read_evidence};
 use aioum_core::evidence::Evidence;
 use aioum_proofs::Checker;
 use aioum_trust::{Account, Examined, Id, Trust};
 use serde::Serialize;
 
-use super::filing;
 use crate::{Context, Failure, Kind, Result};
 
 #[derive(Debug, clap::Args)]
@@ -61,7 +61,7 @@ struct Report {
 
 pub async fn run(Args { action: Action::Verify { file, proofs } }: Args, cx: &Context) -> Result {
     // A file that contradicts itself is refused without a chain.
-    let evidence = Evidence::read(&filing::read(&file)?).map_err(aioum_trust::Error::from)?;
+    let evidence = Evidence::read(&read_evidence(&file)?).map_err(aioum_trust::Error::from)?;
     let examined = Trust::new(cx.chain().await?).examine(&evidence, &proofs.checker()).await?;
     report(None, examined, cx)
 }
@@ -79,7 +79,7 @@ impl CheckArgs {
     pub async fn run(self, trust: &Trust, cx: &Context) -> Result {
         let (id, dispute) = (self.dispute, trust.dispute(self.dispute).await?);
         let content = match &self.file {
-            Some(file) => filing::read(file)?,
+            Some(file) => read_evidence(file)?,
             None => trust.fetch(&dispute.evidence).await?,
         };
         self.save.as_deref().map(|path| keep(path, &content)).transpose()?;
@@ -100,7 +100,7 @@ impl CheckArgs {
         let examined = trust.examine(&evidence, &self.proofs.checker()).await?;
         // An operator may answer with what another node signed.
         if is_evidence {
-            examined.signed.check_session(dispute.session_id)?;
+            check_session(&evidence, dispute.session_id)?;
         }
         report(Some(is), examined, cx)
     }

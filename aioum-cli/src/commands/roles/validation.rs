@@ -2,16 +2,11 @@
 
 use std::path::PathBuf;
 
-use aioum_chain::keys;
+use aioum_chain::{CheckedFiling, keys, read_evidence};
 use aioum_core::{B256, response_hash};
-use aioum_trust::{Account, Id, Publication, validation_hash};
+use aioum_trust::{Account, Id, validation_hash, warn_of_publishing};
 
-use super::{
-    Limit, Role, RoleArgs,
-    filing::{self, FilingArgs},
-    juror::DEVNET_JUROR,
-    validator,
-};
+use super::{Limit, Role, RoleArgs, filing::FilingArgs, juror::DEVNET_JUROR, validator};
 use crate::{Context, Failure, Result};
 
 #[derive(Debug, clap::Args)]
@@ -78,17 +73,23 @@ pub async fn run(args: Args, cx: &Context) -> Result {
             cx.out.show(&role.trust.validations(limit.limit).await?)
         }
         Action::Request { operator, result, job } => {
-            let content = result.result.as_deref().map(filing::read).transpose()?;
+            let content = result.result.as_deref().map(read_evidence).transpose()?;
             let hash = content.map(|content| response_hash(&content)).or(result.result_hash);
             let hash = hash.expect("the parser requires one of them");
-            request(&role, operator, hash, &job.publication(&role).await?).await
+            request(&role, operator, hash, &job.check(&role).await?).await
         }
         Action::Submit(job) => {
-            let job = job.publication(&role).await?;
+            let job = job.check(&role).await?;
             let exhibit = job.exhibit.as_ref();
             let exhibit =
                 exhibit.ok_or_else(|| Failure::usage("give an evidence file with --file"))?;
-            request(&role, exhibit.signed.operator, validation_hash(&exhibit.evidence)?, &job).await
+            request(
+                &role,
+                Account(exhibit.service.operator),
+                validation_hash(&exhibit.evidence)?,
+                &job,
+            )
+            .await
         }
         Action::Run(args) => validator::run(args, role).await,
         Action::Respond { id, finding } => {
@@ -97,9 +98,9 @@ pub async fn run(args: Args, cx: &Context) -> Result {
     }
 }
 
-async fn request(role: &Role<'_>, operator: Account, hash: B256, job: &Publication) -> Result {
+async fn request(role: &Role<'_>, operator: Account, hash: B256, job: &CheckedFiling) -> Result {
     role.step_once(&format!("validate {hash} of {operator}"), async |actor, _| {
-        Ok(job.warn(actor.request_validation(operator.0, hash, &job.uri).await?))
+        Ok(warn_of_publishing(job, actor.request_validation(operator.0, hash, &job.uri).await?))
     })
     .await
 }

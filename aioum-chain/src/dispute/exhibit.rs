@@ -1,0 +1,65 @@
+//! An evidence file's receipt, held against the chain.
+
+use aioum_core::{
+    Address, Timestamp, U256,
+    evidence::{Evidence, Record},
+};
+
+use super::FilingError;
+use crate::{
+    Chain, Error, Service,
+    contracts::{EndpointRegistry, PaymentManager},
+};
+
+/// An evidence file that its session's operator answers for.
+#[derive(Clone, Debug)]
+pub struct Exhibit {
+    /// The file.
+    pub evidence: Evidence,
+    /// What was sold, and by whom.
+    pub service: Service,
+    /// Who bought it.
+    pub client: Address,
+    /// The token that it was paid in.
+    pub asset: Address,
+}
+
+impl Chain {
+    /// Requires that the session is on this chain, and that its operator's key signed the receipt.
+    pub async fn exhibit(&self, evidence: Evidence) -> Result<Exhibit, FilingError> {
+        let (named, receipt) = (evidence.domain(), evidence.receipt());
+        let network = self.network().to_string();
+        if named != self.domain() {
+            let (chain_id, manager) = (named.chain_id(), named.payment_manager());
+            return Err(FilingError::OtherNetwork { chain_id, manager, network });
+        }
+        let call = PaymentManager::getSessionCall { sessionId: receipt.session_id.0 };
+        let session = self.call(self.deployments().payment_manager, call).await?;
+        let Some(service) = self.service(session.serviceId).await? else {
+            return Err(FilingError::UnknownSession { session: receipt.session_id, network });
+        };
+        let (operator, opened_at) = (session.operator, session.openedAt.to());
+        let keys = self.node_keys(operator, evidence.signer(), opened_at, receipt.time).await?;
+        evidence.check(&Record { operator, price: session.price, opened_at, keys: &keys })?;
+        Ok(Exhibit { evidence, service, client: session.client, asset: session.asset })
+    }
+
+    /// An operator can make its whole history too long to read, so the likely times come first.
+    async fn node_keys(
+        &self,
+        operator: Address,
+        wanted: Address,
+        opened_at: Timestamp,
+        stated: Timestamp,
+    ) -> Result<Vec<(Address, Timestamp)>, Error> {
+        let registry = self.deployments().endpoint_registry;
+        for time in [opened_at, stated.max(opened_at)] {
+            let call = EndpointRegistry::nodeSignerAtCall { operator, timestamp: U256::from(time) };
+            if self.call(registry, call).await? == wanted {
+                return Ok(vec![(wanted, time)]);
+            }
+        }
+        let history = self.call(registry, EndpointRegistry::nodeSignerHistoryCall { operator });
+        Ok(history.await?.into_iter().map(|key| (key.signer, key.since.to())).collect())
+    }
+}
