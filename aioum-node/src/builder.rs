@@ -13,7 +13,7 @@ use tokio_util::{
 use crate::{
     Error, Limits, NODE_PORT, Node, Postgres, Registered, Service,
     catalog::Catalog,
-    exact::Cashier,
+    exact::{self, Cashier},
     metrics::Metrics,
     register::Registrar,
     routes::{self, App},
@@ -221,15 +221,19 @@ impl NodeBuilder {
             limits.response_ttl.as_secs().max(KEEP_CLOSED_FOR),
         );
         let follower = follower.await?;
-        let collector = Collector::new(book.clone(), sender, metrics.clone());
+        let collector = Collector::new(book.clone(), sender.clone(), metrics.clone());
         let (running, collect_failures) = (TaskTracker::new(), collector.failures());
         let till = Arc::new(Till { book, running, limits, metrics, collect_failures });
         let catalog = Catalog::new(&self.services, &registered, chain.deployments());
         let cashier = match self.facilitator {
-            Some(url) => Cashier::open(chain, till.clone(), url, &self.state_dir).await?,
+            Some(url) => Cashier::open(sender, till.clone(), url, &self.state_dir).await?,
             None => None,
         };
+        let recovery = cashier.clone().map(exact::recover);
         let app = Arc::new(App::new(chain, registered, catalog, till, cashier, self.behind_tls));
+        if let Some(recovery) = recovery {
+            tokio::spawn(app.halt.clone().run_until_cancelled_owned(recovery));
+        }
 
         let leaving = CancellationToken::new();
         tracing::info!(url = app.registered.url, operator = %self.operator, "the node is serving");

@@ -24,6 +24,8 @@ pub(crate) struct Metrics {
     pub flush_seconds: Histogram,
     pub collections: Counter,
     pub collect_failures: Counter,
+    pub own_transfers: Counter,
+    pub unpaid_calls: Counter,
     pub running_calls: Gauge,
     pub loaded_sessions: Gauge,
     pub chain_lag_seconds: Gauge,
@@ -51,6 +53,8 @@ impl Metrics {
             flush_seconds: Histogram::new(exponential_buckets(0.0001, 4.0, 8)), "How long commits took";
             collections: <Counter>::default(), "Mined transactions that claimed or settled";
             collect_failures: <Counter>::default(), "Attempts to collect that failed";
+            own_transfers: <Counter>::default(), "x402 transfers that the node had to send itself";
+            unpaid_calls: <Counter>::default(), "x402 calls that ran and whose transfers failed";
             running_calls: <Gauge>::default(), "Calls that are running";
             loaded_sessions: <Gauge>::default(), "Sessions in memory";
             chain_lag_seconds: <Gauge>::default(), "Time since the node last saw the chain";

@@ -4,17 +4,16 @@ use std::{fmt, time::Duration};
 
 use aioum_chain::{Url, http};
 use aioum_core::{
-    exact::{ExactOffer, Invalid, SignedTransfer},
+    exact::Invalid,
     wire::{
         Reason, Refused,
-        x402::{
-            AnyPayload, FacilitatorRequest, PaymentPayload, SETTLEMENT_PENDING, SettleResponse,
-            VerifyResponse,
-        },
+        x402::{SETTLEMENT_PENDING, SettleResponse, VerifyResponse},
     },
 };
+use reqwest::{StatusCode, header::RETRY_AFTER};
 use serde::de::DeserializeOwned;
-use serde_json::json;
+
+use super::Purchase;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY_BYTES: usize = 64 * 1024;
@@ -26,30 +25,26 @@ pub(super) struct Facilitator {
     url: Url,
 }
 
-/// What one request to settle showed.
+/// What a facilitator said when it was asked to settle.
 #[derive(Debug)]
 pub(super) enum Settling {
-    /// In this transaction.
+    /// It has made the transfer, in this transaction.
     Done(String),
-    /// The payment is at fault, for this reason of x402's.
-    Rejected(String),
-    /// The money may yet move.
+    /// It has sent the transfer, which is not mined yet.
+    Pending,
+    /// It will not send the transfer.
+    Rejected,
+    /// It has sent nothing, and asks for this pause.
+    Throttled(Duration),
+    /// It may have sent the transfer or not.
     Unknown,
 }
 
-/// Built from the node's own offer, so nothing of the buyer's but the transfer is passed on.
-pub(super) fn request(offer: &ExactOffer, signed: &SignedTransfer) -> FacilitatorRequest {
-    let (accepted, payload) = (offer.requirements(), json!(signed));
-    FacilitatorRequest {
-        x402_version: 2,
-        payment_requirements: accepted.clone(),
-        payment_payload: AnyPayload::V2(Box::new(PaymentPayload {
-            x402_version: 2,
-            resource: None,
-            accepted,
-            payload,
-        })),
-    }
+/// Why there is no verdict.
+enum Fault {
+    Throttled(Duration),
+    Unavailable,
+    Broken,
 }
 
 impl Facilitator {
@@ -57,11 +52,15 @@ impl Facilitator {
         Self { client: http::client(), url }
     }
 
-    pub async fn verify(&self, request: &FacilitatorRequest) -> Result<(), Refused> {
+    pub async fn verify(&self, purchase: &Purchase) -> Result<(), Refused> {
         let failed = || {
             Refused::new(Reason::Internal, "the node's facilitator has failed; nothing was paid")
         };
-        let verdict: VerifyResponse = self.post("verify", request).await.ok_or_else(failed)?;
+        let verdict: VerifyResponse = match self.post("verify", purchase, TIMEOUT).await {
+            Ok(verdict) => verdict,
+            Err(Fault::Throttled(_) | Fault::Unavailable) => return Err(busy()),
+            Err(Fault::Broken) => return Err(failed()),
+        };
         if verdict.is_valid {
             return Ok(());
         }
@@ -70,38 +69,59 @@ impl Facilitator {
         Err(Refused::new(Reason::BadPayment, reason + &words.unwrap_or_default()))
     }
 
-    pub async fn settle(&self, request: &FacilitatorRequest) -> Settling {
-        match self.post::<SettleResponse>("settle", request).await {
-            Some(settled) if settled.success => Settling::Done(shortened(&settled.transaction)),
-            Some(failed) => {
-                buyers_fault(failed.error_reason).map_or(Settling::Unknown, Settling::Rejected)
+    pub async fn settle(&self, purchase: &Purchase, limit: Duration) -> Settling {
+        match self.post::<SettleResponse>("settle", purchase, limit.min(TIMEOUT)).await {
+            Ok(settled) if settled.success => Settling::Done(shortened(&settled.transaction)),
+            Ok(settled) if settled.error_reason.as_deref() == Some(SETTLEMENT_PENDING) => {
+                Settling::Pending
             }
-            None => Settling::Unknown,
+            Ok(failed) => {
+                buyers_fault(failed.error_reason).map_or(Settling::Unknown, |_| Settling::Rejected)
+            }
+            Err(Fault::Throttled(pause)) => Settling::Throttled(pause),
+            Err(Fault::Unavailable | Fault::Broken) => Settling::Unknown,
         }
     }
 
-    /// `None` after logging why there is no usable answer.
-    async fn post<T: DeserializeOwned>(&self, route: &str, body: &FacilitatorRequest) -> Option<T> {
-        let mut url = self.url.clone();
-        url.path_segments_mut().ok()?.pop_if_empty().push(route);
-        let answer = async {
-            let request = self.client.post(url).timeout(TIMEOUT).json(body);
-            let response = request.send().await.map_err(http::describe)?;
-            let status = response.status();
-            let body = http::read_body(response, MAX_REPLY_BYTES).await.map_err(http::describe)?;
-            let body = body.unwrap_or_default();
-            // Some facilitators give a verdict on a bad payment with status 400.
-            let verdict =
-                serde_json::from_slice(&body).ok().filter(|_| matches!(status.as_u16(), 200 | 400));
-            verdict.ok_or_else(|| {
-                format!("HTTP {status}: {}", shortened(&String::from_utf8_lossy(&body)))
-            })
+    async fn post<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        purchase: &Purchase,
+        limit: Duration,
+    ) -> Result<T, Fault> {
+        let broken = |cause: String| {
+            tracing::error!(route, cause, "the facilitator has failed");
+            Fault::Broken
         };
-        answer
-            .await
-            .inspect_err(|cause| tracing::error!(route, cause, "the facilitator has failed"))
-            .ok()
+        let mut url = self.url.clone();
+        url.path_segments_mut().or(Err(Fault::Broken))?.pop_if_empty().push(route);
+        let request = self.client.post(url).timeout(limit).json(&purchase.for_facilitator());
+        let response = request.send().await.map_err(http::describe).map_err(broken)?;
+        let status = response.status();
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            tracing::warn!(route, "the facilitator is throttling this node");
+            let asked = response.headers().get(RETRY_AFTER);
+            let seconds = asked.and_then(|value| value.to_str().ok()?.trim().parse::<u16>().ok());
+            return Err(Fault::Throttled(Duration::from_secs(seconds.unwrap_or(0).into())));
+        }
+        let body = http::read_body(response, MAX_REPLY_BYTES).await;
+        let body = body.map_err(http::describe).map_err(broken)?.unwrap_or_default();
+        // Some facilitators give a verdict on a bad payment with status 400.
+        let verdict =
+            serde_json::from_slice(&body).ok().filter(|_| matches!(status.as_u16(), 200 | 400));
+        verdict.ok_or_else(|| {
+            let fault =
+                broken(format!("HTTP {status}: {}", shortened(&String::from_utf8_lossy(&body))));
+            if status == StatusCode::SERVICE_UNAVAILABLE { Fault::Unavailable } else { fault }
+        })
     }
+}
+
+/// The answer to a payment that the facilitator has no room for.
+pub(super) fn busy() -> Refused {
+    let words = "the node's facilitator takes no more payments now; nothing has run or been paid, \
+        so send the request again, or pay by session";
+    Refused::new(Reason::Busy, words)
 }
 
 /// The reason, unless it is about the facilitator or the node's own offer: a 402 for that would
@@ -114,7 +134,7 @@ fn buyers_fault(reason: Option<String>) -> Option<String> {
         tracing::error!(reason, "the facilitator does not serve this node's offer");
         return None;
     }
-    (reason != SETTLEMENT_PENDING).then_some(reason)
+    Some(reason)
 }
 
 fn shortened(words: &str) -> String {

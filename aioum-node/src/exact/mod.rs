@@ -1,38 +1,48 @@
 //! Selling one call for one transfer, by x402's `exact` scheme.
 //!
 //! The payment is verified, the call runs, and only a call that succeeded is settled. Its output
-//! leaves once the money has moved.
+//! leaves once the money has moved. Its price is reserved from before the call until then.
 
 mod facilitator;
-mod funds;
+mod purchase;
+mod recovery;
 mod sales;
 mod settle;
 mod spool;
+mod status;
 
 use std::{path::Path, sync::Arc, time::Instant};
 
-use aioum_chain::{Chain, Url, now};
+use aioum_chain::{Chain, Sender, Url};
 use aioum_core::{
     Address, B256, Bytes, Outcome, ServiceId, Signature, U256,
-    exact::{ExactOffer, Invalid, SETTLING_SECONDS, SignedTransfer},
+    exact::{ExactOffer, Invalid},
     funding::TokenDomain,
     wire::{
         Offer, Reason, Refused,
-        x402::{AnyPayload, FacilitatorRequest, SettleResponse},
+        x402::{AnyPayload, SettleResponse},
     },
 };
 use aioum_serve::Turns;
+use tokio::time::sleep;
 
-pub(crate) use self::spool::{Spool, Spools};
 use self::{
     facilitator::Facilitator,
-    funds::{Funds, Held},
-    sales::{Sale, Sales, State},
+    purchase::Purchase,
+    sales::{Balance, Begun, Sale, Sales, State},
+    settle::{Collected, FIRST_PAUSE, LAST_CHANCE, PATIENCE, Settler, Start},
+    status::Status,
+};
+pub(crate) use self::{
+    recovery::recover,
+    spool::{Spool, Spools},
 };
 use crate::{Error, sessions::Till};
 
 /// An offer's time limit is the call's, and this many seconds for the way here and the settlement.
 const SPARE_SECONDS: u64 = 60;
+/// A transfer has to outlive its call by this much: a while for the facilitator, and then the node.
+const SETTLING_SECONDS: u64 = LAST_CHANCE.as_secs() + 2 * PATIENCE.as_secs();
 /// A transfer is remembered for as long as it is valid, so it may outlive its offer by only so much.
 const LONGEST_EXTRA_LIFE: u64 = 24 * 60 * 60;
 
@@ -44,13 +54,12 @@ const REORG_BLOCKS: u64 = 16;
 pub(crate) struct Cashier {
     chain: Chain,
     till: Arc<Till>,
-    facilitator: Facilitator,
+    settler: Settler,
     /// The deployment's USDC, the one asset that has EIP-3009.
     token: TokenDomain,
     sales: Sales,
-    funds: Funds,
     pub spools: Spools,
-    /// By payer and nonce, which is what the token accepts once.
+    /// By [`Purchase::key`].
     turns: Turns<(Address, B256)>,
 }
 
@@ -91,31 +100,23 @@ pub(crate) struct Unsold {
     pub settlement: Option<Box<SettleResponse>>,
 }
 
-/// A payment that fits one of the offers.
-#[derive(Debug)]
-struct Purchase {
-    service_id: ServiceId,
-    offer: ExactOffer,
-    signed: SignedTransfer,
-    for_facilitator: FacilitatorRequest,
-}
-
 impl Cashier {
     /// `None` if the network's USDC cannot be paid this way. The facilitator is not asked yet.
     pub async fn open(
-        chain: &Chain,
+        sender: Sender,
         till: Arc<Till>,
         facilitator: Url,
         state_dir: &Path,
     ) -> Result<Option<Arc<Self>>, Error> {
+        let chain = sender.chain().clone();
         let Some(token) = chain.eip3009_domain(chain.deployments().usdc).await? else {
             return Ok(None);
         };
         let sales = Sales { store: till.book.journal.store.clone(), limits: till.limits };
-        let facilitator = Facilitator::new(facilitator);
-        let (chain, funds, turns) = (chain.clone(), Funds::default(), Turns::default());
+        let settler = Settler::new(Facilitator::new(facilitator), sender, till.clone());
+        let turns = Turns::default();
         let spools = Spools::new(state_dir.to_owned(), till.limits.max_spooled_bytes);
-        Ok(Some(Arc::new(Self { chain, till, facilitator, token, sales, funds, spools, turns })))
+        Ok(Some(Arc::new(Self { chain, till, settler, token, sales, spools, turns })))
     }
 
     /// The same price as an `exact` offer, if its asset allows one.
@@ -143,28 +144,32 @@ impl Cashier {
         }
         let _running = running.token();
         let purchase = self.choose(&order.payment, &order.offers)?;
-        let transfer = &purchase.signed.authorization;
-        let _turn = self.turns.take((transfer.from, transfer.nonce)).await;
+        let transfer = purchase.transfer();
+        let _turn = self.turns.take(purchase.key()).await;
         let (sale, output) = loop {
-            match self.sales.find(transfer).await? {
-                Some((sale, _)) if !sale.is_for(&purchase.signed, order.request_hash) => {
-                    return Err(Invalid::NonceUsed.into());
+            let unpaid = match self.sales.find(transfer).await? {
+                Some((sale, stored)) if sale.is_for(&purchase.signed, order.request_hash) => {
+                    let is_open = matches!(sale.state, State::Served { .. });
+                    if is_open && !self.sales.resume(transfer, &sale).await? {
+                        continue;
+                    }
+                    break (sale, stored.map(Output::Stored));
                 }
-                Some((sale, _))
-                    if sale.state == State::Served
-                        && !self.sales.resume(transfer, &sale).await? =>
-                {
-                    continue;
+                // A buyer that tries again under one nonce can be sure to pay once at most.
+                Some((sale, _)) if matches!(sale.state, State::Failed | State::Running) => {
+                    Some(sale)
                 }
-                Some((sale, stored)) => break (sale, stored.map(Output::Stored)),
-                None => {}
-            }
-            match self.check(&purchase, order.request_hash).await {
-                Ok((sale, _held)) if self.sales.begin(transfer, &sale).await? => {
+                Some(_) => return Err(Invalid::NonceUsed.into()),
+                None => None,
+            };
+            match self.admit(&purchase, order.request_hash, unpaid.as_ref()).await {
+                Ok(Some(sale)) => {
                     let (sale, output) = self.serve(&purchase, sale, run).await?;
                     break (sale, Some(Output::Fresh(output)));
                 }
-                Err(unsold) if self.sales.find(transfer).await?.is_none() => return Err(unsold),
+                Err(unsold) if self.sales.find(transfer).await?.map(|(sale, _)| sale) == unpaid => {
+                    return Err(unsold);
+                }
                 // Another replica has taken the same payment meanwhile.
                 _ => {}
             }
@@ -175,7 +180,14 @@ impl Cashier {
                 return Err(Refused::new(Reason::Gone, words).into());
             }
             State::Failed => None,
-            State::Served => self.settle(&purchase, &sale, output.is_some()).await?,
+            State::Served { .. } => {
+                let start = match output {
+                    Some(Output::Fresh(_)) => Start::Fresh,
+                    Some(Output::Stored(_)) => Start::Resumed,
+                    None => Start::Watching,
+                };
+                self.settle(&purchase, &sale, start).await?
+            }
             State::Paid(ref transaction) => Some(purchase.settlement(Ok(transaction))),
         };
         match output {
@@ -201,32 +213,119 @@ impl Cashier {
             offers.iter().filter_map(|o| Some((o.service_id, self.offer(o)?)))
         {
             match offer.accept(payment) {
-                Ok(signed) => {
-                    let for_facilitator = facilitator::request(&offer, &signed);
-                    return Ok(Purchase { service_id, offer, signed, for_facilitator });
-                }
+                Ok(signed) => return Ok(Purchase { service_id, offer, signed }),
                 Err(invalid) => misfit = misfit.or(Some(invalid)),
             }
         }
         Err(misfit.unwrap_or(Invalid::Scheme))
     }
 
-    /// The sale for a payment that is good, with its part of the payer's balance.
-    async fn check(
+    /// The new sale for a payment that is good, or `None` if another replica has made it first.
+    async fn admit(
         &self,
         purchase: &Purchase,
         request_hash: B256,
-    ) -> Result<(Sale, Held<'_>), Unsold> {
-        let (transfer, price) = (&purchase.signed.authorization, purchase.offer.price);
-        self.check_life(purchase)?;
+        replaces: Option<&Sale>,
+    ) -> Result<Option<Sale>, Unsold> {
+        let price = purchase.offer.price;
         // What can be checked here comes first, so that rubbish does not use up the facilitator.
-        let balance = self.chain.balance(purchase.offer.asset, transfer.from);
-        let (balance, head) = tokio::try_join!(balance, self.chain.head())?;
-        let held = self.funds.hold(transfer.from, price, balance)?;
+        self.check_life(purchase)?;
+        let mut balance = self.balance(purchase).await?;
+        if balance.amount < price {
+            return Err(Invalid::InsufficientFunds { balance: balance.amount, price }.into());
+        }
         self.check_signature(purchase).await?;
-        self.facilitator.verify(&purchase.for_facilitator).await?;
-        let since_block = head.number.saturating_sub(REORG_BLOCKS);
-        Ok((Sale::new(&purchase.signed, request_hash, since_block), held))
+        self.settler.wait_for_room().await?;
+        self.settler.facilitator.verify(purchase).await?;
+        let since_block = balance.block.saturating_sub(REORG_BLOCKS);
+        let sale = Sale::new(&purchase.signed, request_hash, since_block);
+        let began = Instant::now();
+        loop {
+            // The waits so far have come out of the transfer's life.
+            self.check_life(purchase)?;
+            match self.sales.begin(purchase, &sale, balance, replaces).await? {
+                Begun::Yes => return Ok(Some(sale)),
+                Begun::Elsewhere => return Ok(None),
+                Begun::Short(reserved)
+                    if reserved.is_moving
+                        && balance.amount >= price
+                        && began.elapsed() < PATIENCE =>
+                {
+                    sleep(FIRST_PAUSE).await;
+                    balance = self.balance(purchase).await?;
+                }
+                Begun::Short(reserved) => {
+                    let balance = balance.amount.saturating_sub(reserved.amount);
+                    return Err(Invalid::InsufficientFunds { balance, price }.into());
+                }
+            }
+        }
+    }
+
+    async fn balance(&self, purchase: &Purchase) -> Result<Balance, Unsold> {
+        let block = self.chain.head().await?.number;
+        Ok(Balance { amount: status::balance(&self.chain, purchase, block).await?, block })
+    }
+
+    /// Without an output to give for it, a payment is only looked for on chain, and never taken.
+    async fn settle(
+        &self,
+        purchase: &Purchase,
+        sale: &Sale,
+        start: Start,
+    ) -> Result<Option<SettleResponse>, Unsold> {
+        let (settler, since_block) = (&self.settler, sale.since_block);
+        let collected = match start {
+            Start::Fresh => settler.collect(purchase, since_block, start).await,
+            Start::Resumed => {
+                self.sales.reopen(purchase).await?;
+                settler.collect(purchase, since_block, start).await
+            }
+            Start::Watching => match settler.status(purchase, since_block).await {
+                Status::Mined { transaction, by_block } => {
+                    Collected::Mined { transaction, by_block }
+                }
+                _ => return Ok(self.sales.leave(purchase.transfer()).await.map(|()| None)?),
+            },
+        };
+        // A buyer who has paid gets the output whatever the store says.
+        if let Err(error) = self.record(purchase, &collected).await {
+            tracing::error!(%error, "the outcome of an x402 payment cannot be recorded");
+        }
+        match collected {
+            Collected::Mined { transaction, .. } | Collected::Reported(transaction) => {
+                Ok(Some(purchase.settlement(Ok(&transaction))))
+            }
+            Collected::Unpaid(why) => {
+                let words =
+                    format!("{}: {why}; nothing was paid, so the output is withheld", why.code());
+                Err(Unsold {
+                    refused: Refused::new(Reason::BadPayment, words),
+                    settlement: Some(Box::new(purchase.settlement(Err(why.code())))),
+                })
+            }
+            Collected::Undecided => {
+                let words = "the payment has not settled yet, and still may; repeat the request \
+                    with the same payment, and do not sign another";
+                Err(Refused::new(Reason::Internal, words).into())
+            }
+        }
+    }
+
+    async fn record(&self, purchase: &Purchase, collected: &Collected) -> Result<(), Error> {
+        let transfer = purchase.transfer();
+        match collected {
+            Collected::Mined { transaction, by_block } => {
+                self.sales.mark_paid(purchase, transaction, *by_block).await
+            }
+            Collected::Reported(hash) => self.sales.mark_reported(transfer, hash).await,
+            Collected::Unpaid(why) => {
+                tracing::warn!(%why, payer = %transfer.from, "a call was not paid");
+                self.till.metrics.unpaid_calls.inc();
+                self.sales.give_up(transfer).await
+            }
+            Collected::Undecided => self.sales.leave(transfer).await,
+        }
     }
 
     async fn serve<T, F: Future<Output = Work<T>>>(
@@ -239,14 +338,14 @@ impl Cashier {
         let Work { succeeded, stored, output } = run(purchase.service_id).await;
         let outcome = if succeeded { Outcome::Ok } else { Outcome::Failed };
         self.till.metrics.call_ended(purchase.service_id, outcome, started.elapsed());
-        sale.state = if succeeded { State::Served } else { State::Failed };
+        sale.state = if succeeded { State::Served { is_delivered: false } } else { State::Failed };
         self.sales.end(&purchase.signed.authorization, succeeded, stored).await?;
         Ok((sale, output))
     }
 
     /// A transfer that ran out during the call would have it run for nothing.
     fn check_life(&self, Purchase { offer, signed, .. }: &Purchase) -> Result<(), Invalid> {
-        let (transfer, now) = (&signed.authorization, now());
+        let (transfer, now) = (&signed.authorization, self.settler.now());
         let longest = offer.max_timeout_seconds.saturating_add(LONGEST_EXTRA_LIFE);
         if transfer.valid_before > U256::from(now.saturating_add(longest)) {
             return Err(Invalid::Payload(format!("it may be valid for {longest} seconds at most")));
@@ -266,20 +365,6 @@ impl Cashier {
             Ok(())
         } else {
             Err(Invalid::Signature.into())
-        }
-    }
-}
-
-impl Purchase {
-    /// The account of it for the buyer: its transaction, or x402's reason why there is none.
-    fn settlement(&self, outcome: Result<&str, &str>) -> SettleResponse {
-        SettleResponse {
-            success: outcome.is_ok(),
-            transaction: outcome.unwrap_or_default().to_owned(),
-            network: self.for_facilitator.payment_requirements.network.clone(),
-            payer: Some(self.signed.authorization.from.to_string()),
-            error_reason: outcome.err().map(str::to_owned),
-            error_message: None,
         }
     }
 }

@@ -1,19 +1,27 @@
 //! Each transfer that a call has run for, so that none runs a second.
 
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
 
 use aioum_chain::now;
 use aioum_core::{
-    Address, B256, Bytes, ServiceId,
-    exact::{SignedTransfer, Transfer},
+    B256, Bytes, Units,
+    exact::{ExactOffer, SignedTransfer, Transfer},
     request_hash, response_hash,
 };
-use aioum_sql::{Result, Row, params};
+use aioum_sql::{Result, Row, Transaction, params};
 use tokio::time::sleep;
 
+use super::Purchase;
 use crate::{
     Error, Limits,
-    store::{Commit, NEVER, Store, replicas},
+    store::{
+        Commit, NEVER, Store,
+        pending_transfers::{self, Reserved},
+        replicas,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,11 +30,14 @@ pub(super) enum State {
     Running,
     Failed,
     /// The call has succeeded, and the money is not known to have moved.
-    Served,
+    Served {
+        /// Whether the output has left, on the facilitator's word.
+        is_delivered: bool,
+    },
     Paid(String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Sale {
     fingerprint: B256,
     /// The transfer is in no earlier block.
@@ -34,6 +45,23 @@ pub(super) struct Sale {
     pub state: State,
     /// The run that serves or settles it, or 0.
     run: u64,
+}
+
+/// What became of a new sale.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Begun {
+    Yes,
+    /// Another replica has made it first.
+    Elsewhere,
+    /// The balance does not cover it beside the payer's other sales.
+    Short(Reserved),
+}
+
+/// What a payer held at a block.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Balance {
+    pub amount: Units,
+    pub block: u64,
 }
 
 #[derive(Debug)]
@@ -70,7 +98,7 @@ impl Sales {
                 let Some((sale, kept)) = db.query_one(QUERY, params![&id[..]], read)? else {
                     return Ok((None, false));
                 };
-                let elsewhere = matches!(sale.state, State::Running | State::Served)
+                let elsewhere = matches!(sale.state, State::Running | State::Served { .. })
                     && sale.run != store.run()
                     && replicas::is_alive(db, sale.run)?;
                 let response =
@@ -84,17 +112,39 @@ impl Sales {
         }
     }
 
-    /// Makes a new sale durable, and says false if another replica has made it first.
-    pub async fn begin(&self, transfer: &Transfer, sale: &Sale) -> Result<bool, Error> {
-        let (id, forget_at) = (id_of(transfer), self.forget_at(transfer));
+    /// Makes a new sale durable, and reserves its price. It may take the place of one that earned
+    /// nothing.
+    pub async fn begin(
+        &self,
+        purchase: &Purchase,
+        sale: &Sale,
+        balance: Balance,
+        replaces: Option<&Sale>,
+    ) -> Result<Begun, Error> {
+        let (transfer, saved) = (*purchase.transfer(), purchase.to_json());
+        let (id, forget_at) = (id_of(&transfer), self.forget_at(&transfer));
         let Sale { fingerprint, since_block, .. } = *sale;
+        let replaces = replaces.map(|unpaid| unpaid.fingerprint);
         let insert = "INSERT INTO sales (id, fingerprint, since_block, forget_at, run, state)
             VALUES ($1, $2, $3, $4, $5, 'running') ON CONFLICT DO NOTHING";
         let job = move |commit: &mut Commit<'_, '_>| {
+            if let Some(unpaid) = replaces {
+                let delete = "DELETE FROM sales WHERE id = $1 AND fingerprint = $2";
+                if commit.db.execute(delete, params![&id[..], &unpaid.0])? == 1 {
+                    pending_transfers::remove(commit.db, &id)?;
+                }
+            }
+            let reserved = pending_transfers::reserved(commit.db, transfer.from, balance.block)?;
+            if balance.amount.saturating_sub(reserved.amount) < transfer.value {
+                return Ok(Begun::Short(reserved));
+            }
             let row = params![&id[..], &fingerprint.0, since_block, forget_at, commit.run];
-            commit.db.execute(insert, row)
+            if commit.db.execute(insert, row)? == 0 {
+                return Ok(Begun::Elsewhere);
+            }
+            pending_transfers::add(commit.db, &id, transfer.value, &saved).map(|()| Begun::Yes)
         };
-        Ok(self.store.change(job).await? == 1)
+        self.store.change(job).await
     }
 
     /// Makes a call's outcome durable, with its response unless that is too long.
@@ -115,6 +165,9 @@ impl Sales {
             let placed = response.as_ref().map(|body| commit.responses.place(body));
             let key = placed.as_ref().map(|placed| placed.key);
             commit.responses.keep(commit.db, placed.as_slice())?;
+            if !succeeded {
+                pending_transfers::remove(commit.db, &id)?;
+            }
             let state = if succeeded { "served" } else { "failed" };
             let row = params![&id[..], state, forget_at, key, hash.as_ref(), commit.run];
             commit.db.execute(update, row)
@@ -133,32 +186,86 @@ impl Sales {
         Ok(self.store.change(job).await? == 1)
     }
 
-    /// Leaves an open settlement to whichever replica gets its repeat.
-    pub async fn leave(&self, transfer: &Transfer) -> Result<(), Error> {
-        let (id, update) = (id_of(transfer), "UPDATE sales SET run = 0 WHERE id = $1 AND run = $2");
+    /// Reserves the price again for a payment that the node had given up, and its buyer repeats.
+    pub async fn reopen(&self, purchase: &Purchase) -> Result<(), Error> {
+        let (transfer, saved) = (*purchase.transfer(), purchase.to_json());
+        let id = id_of(&transfer);
         self.store
-            .change(move |commit| commit.db.execute(update, params![&id[..], commit.run]))
+            .change(move |commit| pending_transfers::add(commit.db, &id, transfer.value, &saved))
             .await
-            .map(drop)
+    }
+
+    /// Leaves an open settlement to whichever replica comes to it first.
+    pub async fn leave(&self, transfer: &Transfer) -> Result<(), Error> {
+        let id = id_of(transfer);
+        self.store.change(move |commit| leave(commit, &id)).await
+    }
+
+    /// The same, after the output has left on the facilitator's word.
+    pub async fn mark_reported(&self, transfer: &Transfer, transaction: &str) -> Result<(), Error> {
+        let (id, transaction) = (id_of(transfer), transaction.to_owned());
+        let update = "UPDATE sales SET transaction_hash = $2 WHERE id = $1 AND state = 'served'";
+        let job = move |commit: &mut Commit<'_, '_>| {
+            commit.db.execute(update, params![&id[..], &transaction])?;
+            leave(commit, &id)
+        };
+        self.store.change(job).await
+    }
+
+    /// Frees the price. Only the buyer's own repeat can have the transfer sent after this.
+    pub async fn give_up(&self, transfer: &Transfer) -> Result<(), Error> {
+        let id = id_of(transfer);
+        let job = move |commit: &mut Commit<'_, '_>| {
+            if pending_transfers::is_unmined(commit.db, &id)? {
+                pending_transfers::remove(commit.db, &id)?;
+            }
+            leave(commit, &id)
+        };
+        self.store.change(job).await
     }
 
     pub async fn mark_paid(
         &self,
-        transfer: &Transfer,
-        (service, asset): (ServiceId, Address),
+        purchase: &Purchase,
         transaction: &str,
+        by_block: u64,
     ) -> Result<(), Error> {
-        let (id, transaction, price) = (id_of(transfer), transaction.to_owned(), transfer.value);
+        let (id, transaction) = (id_of(purchase.transfer()), transaction.to_owned());
+        let Purchase { service_id, offer: ExactOffer { asset, price, .. }, .. } = *purchase;
         let update = "UPDATE sales SET state = 'paid', transaction_hash = $2
             WHERE id = $1 AND state <> 'paid'";
-        let job = move |commit: &mut Commit<'_, '_>| match commit
-            .db
-            .execute(update, params![&id[..], &transaction])?
-        {
-            0 => Ok(()),
-            _ => commit.add_sale(service, asset, price),
+        let job = move |commit: &mut Commit<'_, '_>| {
+            pending_transfers::mark_mined(commit.db, &id, by_block)?;
+            match commit.db.execute(update, params![&id[..], &transaction])? {
+                0 => Ok(()),
+                _ => commit.add_sale(service_id, asset, price),
+            }
         };
         self.store.change(job).await
+    }
+
+    pub async fn is_pending(&self, transfer: &Transfer) -> Result<bool, Error> {
+        let id = id_of(transfer);
+        self.store.read(move |db| pending_transfers::is_unmined(db, &id)).await
+    }
+
+    /// The purchases whose transfers are not mined, but for those that another replica has.
+    pub async fn unattended(&self) -> Result<Vec<Purchase>, Error> {
+        let own_run = self.store.run();
+        let job = move |db: &mut Transaction<'_>| {
+            let mut is_elsewhere = HashMap::from([(own_run, false)]);
+            let mut purchases = Vec::new();
+            for (saved, run) in pending_transfers::unmined(db)? {
+                if let Entry::Vacant(unknown) = is_elsewhere.entry(run) {
+                    unknown.insert(replicas::is_alive(db, run)?);
+                }
+                if !is_elsewhere[&run] {
+                    purchases.extend(Purchase::from_json(&saved));
+                }
+            }
+            Ok(purchases)
+        };
+        self.store.read(job).await
     }
 
     fn forget_at(&self, transfer: &Transfer) -> u64 {
@@ -167,11 +274,16 @@ impl Sales {
     }
 }
 
+fn leave(commit: &mut Commit<'_, '_>, id: &[u8]) -> Result<()> {
+    let update = "UPDATE sales SET run = 0 WHERE id = $1 AND run = $2";
+    commit.db.execute(update, params![id, commit.run]).map(drop)
+}
+
 /// A sale, and the key and hash of its response.
 fn read(row: Row<'_>) -> Result<(Sale, Option<(u64, B256)>)> {
     let state = match row.get(2)? {
         "paid" => State::Paid(row.get(3)?),
-        "served" => State::Served,
+        "served" => State::Served { is_delivered: row.get::<Option<&str>>(3)?.is_some() },
         "failed" => State::Failed,
         _ => State::Running,
     };

@@ -1,78 +1,195 @@
 //! Getting the money for a call that has succeeded.
+//!
+//! The facilitator is asked first. Anybody may send a signed transfer, so if the facilitator does
+//! not, the node sends it and pays the gas.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use aioum_core::wire::{Reason, Refused, x402::SettleResponse};
-use tokio::time::sleep;
+use aioum_chain::{Call, Error as ChainError, Sender};
+use aioum_core::{exact::Invalid, wire::Refused};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
 
-use super::{Cashier, Purchase, Unsold, facilitator::Settling, sales::Sale};
+use super::{
+    Purchase,
+    facilitator::{self, Facilitator, Settling},
+    status::Status,
+};
+use crate::sessions::Till;
 
-/// The wait before each try. A facilitator that has broadcast holds each request for a while too.
-const PAUSES_MS: [u64; 4] = [0, 100, 400, 1500];
+/// How long a facilitator may throttle or fail before the node sends the transfer itself.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+/// The node sends a transfer that has only so long to live, whatever the facilitator says.
+pub(super) const LAST_CHANCE: Duration = Duration::from_secs(20);
+/// How long one request waits for its settlement.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+pub(super) const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// Five times a transfer. A contract account could otherwise spend the node's gas on its signature.
+const MAX_GAS: u64 = 500_000;
 
-impl Cashier {
-    /// Without an output to give for it, a payment is only looked for on chain, and never taken.
-    pub(super) async fn settle(
-        &self,
-        purchase: &Purchase,
-        sale: &Sale,
-        has_output: bool,
-    ) -> Result<Option<SettleResponse>, Unsold> {
-        let paid = match has_output {
-            true => self.collect(purchase, sale).await.map(Some),
-            false => self.find_on_chain(purchase, sale).await,
-        };
-        let Ok(Some(transaction)) = paid else {
-            self.sales.leave(&purchase.signed.authorization).await?;
-            return paid.map(|_| None);
-        };
-        let listing = (purchase.service_id, purchase.offer.asset);
-        let recorded = self.sales.mark_paid(&purchase.signed.authorization, listing, &transaction);
-        // The buyer has paid, so they get the output whatever the store says.
-        if let Err(error) = recorded.await {
-            tracing::error!(%error, transaction, "an x402 payment is missing from the earnings");
-        }
-        Ok(Some(purchase.settlement(Ok(&transaction))))
+#[derive(Debug)]
+pub(super) struct Settler {
+    pub facilitator: Facilitator,
+    sender: Sender,
+    till: Arc<Till>,
+    /// How many transfers are good, and held up by the facilitator.
+    overdue: watch::Sender<usize>,
+}
+
+/// Where an attempt to collect starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Start {
+    /// The call has just ended, and nothing has been sent.
+    Fresh,
+    /// An earlier attempt may have sent the transfer.
+    Resumed,
+    /// The same, and the transfer is only looked for, because the buyer can get nothing for it.
+    Watching,
+}
+
+#[derive(Debug)]
+pub(super) enum Collected {
+    Mined {
+        transaction: String,
+        by_block: u64,
+    },
+    /// The facilitator says that it is mined, and the node's view of the chain may be behind.
+    Reported(String),
+    /// The money has not moved, and the node gives it up.
+    Unpaid(Invalid),
+    /// The money may yet move.
+    Undecided,
+}
+
+/// Counts one transfer as overdue until it is dropped.
+struct Overdue<'a>(&'a watch::Sender<usize>);
+
+impl Settler {
+    pub fn new(facilitator: Facilitator, sender: Sender, till: Arc<Till>) -> Self {
+        Self { facilitator, sender, till, overdue: watch::Sender::new(0) }
     }
 
-    async fn collect(&self, purchase: &Purchase, sale: &Sale) -> Result<String, Unsold> {
-        let mut in_doubt = false;
-        for pause in PAUSES_MS {
-            sleep(Duration::from_millis(pause)).await;
-            let rejection = match self.facilitator.settle(&purchase.for_facilitator).await {
-                Settling::Done(transaction) => return Ok(transaction),
-                Settling::Rejected(reason) => Some(reason),
-                Settling::Unknown => None,
-            };
-            // The facilitator's answer may have been lost, and anybody can send the transfer.
-            match (self.find_on_chain(purchase, sale).await, rejection) {
-                (Ok(Some(transaction)), _) => return Ok(transaction),
-                (Ok(None), Some(reason)) if !in_doubt => {
-                    tracing::warn!(reason, payer = %purchase.signed.authorization.from, "a call was not paid");
-                    let words =
-                        format!("{reason}: the payment did not settle, so the output is withheld");
-                    let settlement = Some(Box::new(purchase.settlement(Err(&reason))));
-                    return Err(Unsold {
-                        refused: Refused::new(Reason::BadPayment, words),
-                        settlement,
-                    });
+    /// Work that is done comes before new work, which would compete with it for the facilitator.
+    pub async fn wait_for_room(&self) -> Result<(), Refused> {
+        let mut overdue = self.overdue.subscribe();
+        let cleared = timeout(PATIENCE, overdue.wait_for(|count| *count == 0)).await;
+        cleared.map(drop).map_err(|_| facilitator::busy())
+    }
+
+    pub async fn status(&self, purchase: &Purchase, since_block: u64) -> Status {
+        Status::read(self.sender.chain(), purchase, since_block).await
+    }
+
+    pub async fn collect(&self, purchase: &Purchase, since_block: u64, start: Start) -> Collected {
+        let began = Instant::now();
+        let mut maybe_sent = start != Start::Fresh;
+        let mut status = match start {
+            Start::Fresh => Status::Payable,
+            Start::Resumed | Start::Watching => self.status(purchase, since_block).await,
+        };
+        let (mut pause, mut was_void, mut overdue) = (FIRST_PAUSE, false, None);
+        loop {
+            let mut wait = pause;
+            if matches!(status, Status::Payable | Status::Unknown) && start != Start::Watching {
+                let limit = self.life_of(purchase).saturating_sub(LAST_CHANCE).max(PATIENCE);
+                let answer = self.facilitator.settle(purchase, limit).await;
+                maybe_sent |= !matches!(answer, Settling::Rejected | Settling::Throttled(_));
+                status = self.status(purchase, since_block).await;
+                match answer {
+                    _ if matches!(status, Status::Mined { .. }) => {}
+                    Settling::Done(hash) if start == Start::Fresh => {
+                        return Collected::Reported(hash);
+                    }
+                    Settling::Throttled(asked) => wait = asked.max(pause),
+                    _ => {}
                 }
-                _ => in_doubt = true,
+                if matches!(status, Status::Payable) {
+                    // A rejection is about this payment, and no reason to turn others away.
+                    if !matches!(answer, Settling::Rejected) {
+                        overdue.get_or_insert_with(|| Overdue::new(&self.overdue));
+                    }
+                    let is_let_down =
+                        !matches!(answer, Settling::Pending) && began.elapsed() + wait > PATIENCE;
+                    let is_expiring = self.life_of(purchase) <= LAST_CHANCE + wait;
+                    if (is_let_down || is_expiring) && self.send(purchase).await {
+                        maybe_sent = true;
+                        status = self.status(purchase, since_block).await;
+                    }
+                }
+            }
+            let is_last = began.elapsed() + wait > LONGEST_WAIT;
+            match status {
+                Status::Mined { transaction, by_block } => {
+                    return Collected::Mined { transaction, by_block };
+                }
+                // A provider's logs can lag behind its state, so a used nonce is read twice.
+                Status::Void(why) if !maybe_sent || was_void => return Collected::Unpaid(why),
+                Status::Blocked(why) if !maybe_sent || is_last => return Collected::Unpaid(why),
+                _ if is_last => return Collected::Undecided,
+                Status::Void(_) => wait = wait.max(self.sender.chain().poll_interval() * 2),
+                Status::Blocked(_) => drop(overdue.take()),
+                Status::Payable | Status::Unknown => {}
+            }
+            was_void = matches!(status, Status::Void(_));
+            sleep(wait).await;
+            pause = PATIENCE.min(pause * 2);
+            status = self.status(purchase, since_block).await;
+        }
+    }
+
+    /// How much longer a transfer is valid, by the chain's clock or this machine's.
+    fn life_of(&self, purchase: &Purchase) -> Duration {
+        let valid_before: u64 = purchase.transfer().valid_before.saturating_to();
+        Duration::from_secs(valid_before.saturating_sub(self.now()))
+    }
+
+    /// The next block is no older than the newest one, nor than the present.
+    pub fn now(&self) -> u64 {
+        self.till.book.view.now().max(aioum_chain::now())
+    }
+
+    /// Sends the transfer with the node's own gas, and says whether it did.
+    async fn send(&self, purchase: &Purchase) -> bool {
+        let payer = purchase.transfer().from;
+        let key = format!("transfer {}", purchase.transfer().hash());
+        let call = Call::signed_transfer(purchase.offer.asset, &purchase.signed);
+        let submit = async {
+            if let Some(first) = self.sender.find(&key).await? {
+                return Ok(first);
+            }
+            let needed = self.sender.dry_run(&call).await?;
+            if needed > MAX_GAS {
+                return Err(ChainError::GasTooHigh { needed, limit: MAX_GAS });
+            }
+            let pending = self.sender.submit(Some(&key), call).await?;
+            tracing::warn!(%payer, "the facilitator did not settle, so the node pays the gas");
+            self.till.metrics.own_transfers.inc();
+            Ok(pending)
+        };
+        match submit.await {
+            Ok(pending) => {
+                drop(timeout(LAST_CHANCE, pending.mined()).await);
+                true
+            }
+            Err(error) => {
+                tracing::error!(%error, %payer, "the node cannot send an x402 transfer either");
+                false
             }
         }
-        let words = "the payment may or may not have settled; repeat the request with the same \
-            payment, and do not sign another";
-        Err(Refused::new(Reason::Internal, words).into())
     }
+}
 
-    async fn find_on_chain(
-        &self,
-        purchase: &Purchase,
-        sale: &Sale,
-    ) -> Result<Option<String>, Unsold> {
-        let blocks = sale.since_block..=self.chain.head().await?.number;
-        let found =
-            self.chain.find_transfer(purchase.offer.asset, &purchase.signed.authorization, blocks);
-        Ok(found.await?.map(|transaction| transaction.to_string()))
+impl<'a> Overdue<'a> {
+    fn new(count: &'a watch::Sender<usize>) -> Self {
+        count.send_modify(|count| *count += 1);
+        Self(count)
+    }
+}
+
+impl Drop for Overdue<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
     }
 }

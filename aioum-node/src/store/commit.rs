@@ -4,7 +4,7 @@ use aioum_chain::now;
 use aioum_core::node::Record;
 use aioum_sql::{Result, Transaction, params};
 
-use super::{Write, earnings, responses::Queue, rows};
+use super::{NEVER, Write, earnings, pending_transfers, responses::Queue, rows};
 
 #[derive(Debug)]
 pub(crate) struct Commit<'a, 'db> {
@@ -50,6 +50,9 @@ impl Commit<'_, '_> {
     /// so it takes a transaction of its own.
     pub fn expire(&mut self) -> Result<()> {
         self.responses.expire(self.db)?;
-        self.db.execute("DELETE FROM sales WHERE forget_at < $1", params![now()]).map(drop)
+        pending_transfers::expire(self.db)?;
+        let delete = "DELETE FROM sales WHERE forget_at < $1
+            AND id NOT IN (SELECT id FROM pending_transfers WHERE mined_by = $2)";
+        self.db.execute(delete, params![now(), NEVER]).map(drop)
     }
 }

@@ -3,6 +3,7 @@
 mod commit;
 mod earnings;
 mod file;
+pub(crate) mod pending_transfers;
 mod progress;
 pub(crate) mod replicas;
 mod responses;
@@ -93,7 +94,11 @@ impl Store {
                 node_key,
             };
             let is_ours = store.write(|commit| progress::adopt(commit.db, &owner))?;
-            is_ours.then(|| Arc::new(store)).ok_or(Error::ForeignLedger)
+            if !is_ours {
+                return Err(Error::ForeignLedger);
+            }
+            store.write(|commit| pending_transfers::create(commit.db))?;
+            Ok(Arc::new(store))
         })
         .await
     }

@@ -33,6 +33,7 @@ enum Lock {
     Queue,
     NodeKey,
     Purse,
+    Payer,
 }
 
 /// What a replica has for as long as its connection lasts.
@@ -48,9 +49,7 @@ pub(super) fn join(
     node_key: Address,
     limits: &Limits,
 ) -> Result<Place, Error> {
-    // As much of the address as a lock can hold.
-    let key =
-        u64::from(u32::from_be_bytes(node_key.0.0.first_chunk().copied().unwrap_or_default()) >> 1);
+    let key = lock_number(node_key);
     let (run, queue) = link.write(|db| {
         // A plan that was made for empty tables is kept while they grow, so it must use an index.
         let settings = "SELECT set_config('idle_session_timeout', $1, false),
@@ -77,6 +76,20 @@ pub(super) fn join(
         thread::sleep(POLL);
     }
     Err(Error::OtherNodeKey)
+}
+
+/// Waits for any other replica that is reserving this payer's balance, and holds it off in turn.
+pub(super) fn lock_payer(db: &mut Transaction<'_>, payer: Address) -> Result<()> {
+    if db.dialect() == Dialect::Postgres {
+        let numbers = params![Lock::Payer as u64, lock_number(payer)];
+        db.execute("SELECT pg_advisory_xact_lock($1, $2)", numbers)?;
+    }
+    Ok(())
+}
+
+/// As much of an address as a lock can hold.
+fn lock_number(address: Address) -> u64 {
+    u64::from(u32::from_be_bytes(address.0.0.first_chunk().copied().unwrap_or_default()) >> 1)
 }
 
 /// Whether another replica is connected.

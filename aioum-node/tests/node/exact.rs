@@ -1,5 +1,7 @@
 //! Payments by x402's `exact` scheme, through a real facilitator behind a proxy that can fail.
 
+mod settling;
+
 use std::{io, sync::Arc, time::Duration};
 
 use aioum_chain::{Call, contracts::Token, keys, now, random};
@@ -11,7 +13,7 @@ use aioum_core::{
         x402::{PaymentRequired, SettleResponse},
     },
 };
-use aioum_devnet::testing::{Fault, FaultProxy, USDC, key, until};
+use aioum_devnet::testing::{Fault, FaultProxy, Request, USDC, key, until};
 use aioum_node::{HttpApi, Limits, Model, Node, NodeBuilder};
 use aioum_relay::{Facilitator, FacilitatorConfig};
 use aioum_serve::loopback;
@@ -53,6 +55,11 @@ impl Shop {
 
     async fn start(&self) -> Node {
         self.builder().await.start().await.unwrap()
+    }
+
+    fn on_settle(&self, fault: Fault) {
+        let rule = move |asked: &Request| asked.contains("/settle").then(|| fault.clone());
+        self.proxy.set_rule(move |asked| rule(asked).unwrap_or(Fault::None));
     }
 
     /// What the buyer has paid, in whole USDC.
@@ -175,21 +182,14 @@ async fn replicas_run_one_payment_once_between_them() {
     let settling = shop.proxy.requests("/settle");
     assert_eq!(settling.len(), 1);
 
-    // A settlement that one leaves open, the other takes up.
-    shop.proxy.set_rule(|asked| if asked.contains("/settle") { Fault::Cut } else { Fault::None });
-    let open = Payment::new(&first).await;
-    open.act(&first, "ok").await.assert_refused(500, Reason::Internal);
-    shop.proxy.heal();
-    assert_eq!(open.act(&second, "ok").await.said(), "run 2");
-
     shop.scene.gate.forget_permits(9);
     let cut = Payment::new(&first).await;
     tokio::select! {
         _ = cut.act(&first, "wait") => unreachable!("the gate is shut"),
-        () = until("the tool runs", async || shop.scene.runs() == 3) => {}
+        () = until("the tool runs", async || shop.scene.runs() == 2) => {}
     }
     tokio::join!(cut.act(&second, "wait"), first.kill()).0.assert_refused(410, Reason::Gone);
-    assert_eq!((shop.scene.runs(), shop.paid().await), (3, 2));
+    assert_eq!((shop.scene.runs(), shop.paid().await), (2, 1));
 }
 
 #[tokio::test]
@@ -208,8 +208,16 @@ async fn a_call_that_fails_or_is_cut_by_a_crash_is_free_and_does_not_run_again()
         () = until("the tool runs", async || shop.scene.runs() == 4) => {}
     }
     node.kill().await;
-    payment.act(&shop.start().await, "wait").await.assert_refused(410, Reason::Gone);
+    let node = shop.start().await;
+    payment.act(&node, "wait").await.assert_refused(410, Reason::Gone);
     assert_eq!((shop.scene.runs(), shop.paid().await), (4, 0));
+
+    // A new signature under the same nonce is a new try, until one is paid.
+    let again = |seconds: u64| payment.with(|p| p.transfer.valid_before += U256::from(seconds));
+    assert_eq!(again(1).act(&node, "fail").await.json()["result"]["isError"], true);
+    assert_eq!(again(2).act(&node, "ok").await.said(), "run 6");
+    again(3).act(&node, "ok").await.assert_refused(402, Reason::BadPayment);
+    assert_eq!((shop.scene.runs(), shop.paid().await), (6, 1));
 }
 
 #[tokio::test]
@@ -231,7 +239,7 @@ async fn a_bad_payment_runs_nothing_and_is_told_why() {
         (payment.with(|p| p.transfer.to = key(5).address()), "recipient_mismatch"),
         (payment.with(|p| (p.offer.price, p.transfer.value) = (1, 1)), "value_mismatch"),
         (payment.with(|p| p.offer.chain_id = 8453), "invalid_network"),
-        (payment.with(|p| p.transfer.valid_before = U256::from(now() + 60)), "has to last until"),
+        (payment.with(|p| p.transfer.valid_before = U256::from(now() + 80)), "has to last until"),
         (payment.with(|p| p.transfer.valid_before = U256::MAX), "seconds at most"),
         (payment.with(broke), "insufficient_funds"),
         (spent, "nonce_already_used"),
@@ -288,27 +296,13 @@ async fn a_failing_facilitator_is_5xx_and_nothing_runs() {
 async fn the_output_is_withheld_until_the_money_has_moved_and_no_longer() {
     let shop = Shop::new(scene!()).await;
     let node = shop.start().await;
-    let on_settle = |fault: Fault| {
-        shop.proxy.set_rule(
-            move |asked| if asked.contains("/settle") { fault.clone() } else { Fault::None },
-        );
-    };
-    on_settle(Fault::DropReply);
+    shop.on_settle(Fault::DropReply);
     assert_eq!(Payment::new(&node).await.act(&node, "ok").await.said(), "run 1");
 
-    on_settle(Fault::Cut);
-    let payment = Payment::new(&node).await;
-    let got = payment.act(&node, "ok").await;
-    got.assert_refused(500, Reason::Internal);
-    assert!(got.text().contains("the same payment") && !got.text().contains("run 2"));
-    assert_eq!(shop.paid().await, 1);
-    node.kill().await;
     shop.proxy.heal();
-    let node = shop.start().await;
-    assert_eq!(payment.act(&node, "ok").await.said(), "run 2");
 
     // While the tool runs, somebody else sends the transfer, or the buyer spends its nonce.
-    for (runs, to, served) in [(3, node.operator(), true), (4, key(BUYER).address(), false)] {
+    for (runs, to, served) in [(2, node.operator(), true), (3, key(BUYER).address(), false)] {
         let payment = Payment::new(&node).await;
         let meanwhile = async {
             until("the tool runs", async || shop.scene.runs() == runs).await;
@@ -326,7 +320,7 @@ async fn the_output_is_withheld_until_the_money_has_moved_and_no_longer() {
         );
         assert_eq!(got.text().contains(&format!("run {runs}")), served);
     }
-    assert_eq!((shop.scene.runs(), shop.paid().await), (4, 3));
+    assert_eq!((shop.scene.runs(), shop.paid().await), (3, 2));
 }
 
 #[tokio::test]
@@ -427,7 +421,7 @@ async fn a_model_that_fails_before_its_first_token_is_free() {
     let model = HttpApi::model(shop.backend.upstream("/v1"), Model::new("small"));
     let builder = shop.builder().await.service(priced("model:small").api("/v1", model));
     let node = builder.start().await.unwrap();
-    let token = "data: {\"choices\": []}\n\ndata: [DONE]\n\n";
+    let token = "data: {\"choices\": [{\"delta\": {\"content\": \"a\"}}]}\n\ndata: [DONE]\n\n";
     for (event, status, paid) in [("data: {\"error\": \"busy\"}\n\n", 502, 0), (token, 200, 1)] {
         let feed = shop.backend.will_stream("text/event-stream");
         feed.send(Ok(format!(": thinking\n\n{event}"))).unwrap();

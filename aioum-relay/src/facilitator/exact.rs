@@ -71,7 +71,8 @@ pub(super) async fn settle(
     State(app): Shared,
     request: Request,
 ) -> Result<Json<SettleResponse>, Refusal> {
-    let (request, _place) = app.gate.admit(request).await?;
+    let key_of = |request: &_| Payment::read(&app, request).ok().map(|payment| payment.key());
+    let (request, _place) = app.gate.admit_promised::<FacilitatorRequest>(request, key_of).await?;
     let payment = Payment::read(&app, &request);
     let payer = payment.as_ref().ok().map(Payment::payer);
     let settled = async { payment?.settle().await }.await;
@@ -116,13 +117,16 @@ impl<'a> Payment<'a> {
         Call::signed_transfer(self.offer.asset, &self.signed)
     }
 
-    /// A seller does the work on this answer, so it also covers whether the gas can be paid.
+    /// A seller does the work on this answer, so it also covers whether the gas can be paid, and
+    /// the settlement is never turned away for the seller's rate.
     async fn verify(&self) -> Result<(), Failure> {
         if self.app.sender.find(&self.key()).await?.is_some() {
             return Err(Invalid::NonceUsed.into());
         }
         self.check_time().await?;
-        self.diagnosed(self.app.sender.dry_run(&self.call()).await).await.map(drop)
+        self.diagnosed(self.app.sender.dry_run(&self.call()).await).await?;
+        self.app.gate.promise(self.key());
+        Ok(())
     }
 
     async fn settle(&self) -> Result<B256, Failure> {

@@ -1,6 +1,6 @@
 //! `/verify`, `/settle` and `/supported`.
 
-use std::time::Duration;
+use std::{num::NonZeroU32, time::Duration};
 
 use aioum_chain::{Call, http, keys, now, random};
 use aioum_core::{
@@ -251,4 +251,28 @@ async fn a_transfer_is_found_on_chain_and_its_twin_with_the_same_nonce_is_not() 
     assert_eq!(find(&sale).await, Some(receipt.tx_hash));
     assert_eq!(find(&sale.with(|sale| sale.transfer.value += 1)).await, None);
     assert_eq!(find(&sale.with(|sale| sale.transfer.to = key(5).address())).await, None);
+}
+
+#[tokio::test]
+async fn a_verified_payment_is_settled_past_the_rate_and_no_other_is() {
+    let scene = Scene::new(testnet!()).await;
+    let facilitator = scene.start(|config| {
+        config.limits.rate.per_minute = NonZeroU32::MIN;
+        config.limits.rate.burst = NonZeroU32::MIN;
+    });
+    let facilitator = facilitator.await;
+    let (verified, other) = (Sale::new(&scene).await.body(), Sale::new(&scene).await.body());
+    let url = facilitator.url();
+    assert_eq!(ask(&url, "/verify", &verified).await["isValid"], true);
+    for (path, body, status) in [
+        ("/verify", &other, 429),
+        ("/settle", &other, 429),
+        ("/settle", &verified, 200),
+        ("/settle", &verified, 200),
+        ("/settle", &verified, 200),
+        ("/settle", &verified, 429),
+    ] {
+        assert_eq!(post(&url, path, body.to_string()).await.status, status);
+    }
+    assert_eq!(scene.sent().await, 1);
 }

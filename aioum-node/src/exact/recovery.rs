@@ -1,0 +1,75 @@
+//! Sees through the transfers that no request is waiting for, such as those of before a restart.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use aioum_core::{Address, B256};
+use futures_util::FutureExt;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep},
+};
+
+use super::{
+    Cashier, Purchase,
+    sales::State,
+    settle::{Collected, FIRST_PAUSE, PATIENCE, Start},
+    status::Status,
+};
+use crate::Error;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const AT_ONCE: usize = 256;
+
+pub(crate) async fn recover(cashier: Arc<Cashier>) {
+    let mut tasks: JoinSet<(Address, B256)> = JoinSet::new();
+    let mut followed = HashSet::new();
+    loop {
+        while let Some(Ok(key)) = tasks.try_join_next() {
+            followed.remove(&key);
+        }
+        // The store logs its own failures.
+        for purchase in cashier.sales.unattended().await.unwrap_or_default() {
+            if tasks.len() < AT_ONCE && followed.insert(purchase.key()) {
+                let cashier = cashier.clone();
+                tasks.spawn(async move {
+                    if let Err(error) = follow(&cashier, &purchase).await {
+                        tracing::warn!(%error, "cannot follow an x402 payment now");
+                    }
+                    purchase.key()
+                });
+            }
+        }
+        sleep(INTERVAL).await;
+    }
+}
+
+async fn follow(cashier: &Cashier, purchase: &Purchase) -> Result<(), Error> {
+    let Cashier { sales, settler, turns, .. } = cashier;
+    let transfer = purchase.transfer();
+    let Some(_turn) = turns.take(purchase.key()).now_or_never() else { return Ok(()) };
+    let Some((sale, stored)) = sales.find(transfer).await? else { return Ok(()) };
+    let State::Served { is_delivered } = sale.state else {
+        // Its call was cut short, since neither this process nor a live replica has it.
+        return sales.give_up(transfer).await;
+    };
+    if !sales.resume(transfer, &sale).await? {
+        return Ok(());
+    }
+    // A request may have told its buyer since that the payment is not taken.
+    if !sales.is_pending(transfer).await? {
+        return sales.leave(transfer).await;
+    }
+    // What the facilitator has reported is most likely in the next block that the node sees.
+    let began = Instant::now();
+    while is_delivered
+        && began.elapsed() < PATIENCE
+        && !matches!(settler.status(purchase, sale.since_block).await, Status::Mined { .. })
+    {
+        sleep(FIRST_PAUSE).await;
+    }
+    let start = if is_delivered || stored.is_some() { Start::Resumed } else { Start::Watching };
+    match settler.collect(purchase, sale.since_block, start).await {
+        Collected::Undecided if start == Start::Watching => sales.give_up(transfer).await,
+        collected => cashier.record(purchase, &collected).await,
+    }
+}
