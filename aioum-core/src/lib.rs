@@ -43,6 +43,7 @@ mod signature;
 mod signer;
 mod split;
 mod voucher;
+mod window;
 pub mod wire;
 
 pub use alloy_primitives::{Address, B256, Bytes, U256};
@@ -62,5 +63,6 @@ pub use crate::{
     signer::{KeyError, LocalSigner, Payload, Signer, SignerError, SigningRequest},
     split::{SharesTooLarge, Split, split},
     voucher::{Voucher, recover_voucher_signer, sign_voucher, voucher_digest},
+    window::{Exposure, Shortfall, Window},
     wire::parse_challenge,
 };

@@ -154,11 +154,20 @@ impl Payer {
     /// It changes no payment and no tally: only [`issue`](Self::issue) raises the voucher.
     pub fn prepare(&mut self) {
         // The next call is expected to come after the open ones were delivered.
-        let owed = self.paid.saturating_add(self.lost).saturating_add(self.in_flight());
-        let need = owed.saturating_add(self.config.price);
+        let need = self.owed().saturating_add(self.config.price);
         if need > self.signed && self.prepared.is_none_or(|ready| ready.cumulative_amount != need) {
             self.prepared = Some(self.sign(need));
         }
+    }
+
+    /// Whether one more call would raise the voucher. A call that failed leaves its room.
+    pub fn must_sign_more(&self) -> bool {
+        self.owed().saturating_add(self.config.price) > self.signed
+    }
+
+    /// The calls that are signed for and not delivered, which is what the node could steal.
+    pub fn calls_at_risk(&self) -> Units {
+        self.tally().calls_at_risk(self.config.price)
     }
 
     /// The voucher that one more call takes.
@@ -176,6 +185,11 @@ impl Payer {
             return Err(Hold::DepositShort { missing: need - deposited });
         }
         Ok(need)
+    }
+
+    /// The bill if every open call succeeds.
+    fn owed(&self) -> Units {
+        self.paid.saturating_add(self.lost).saturating_add(self.in_flight())
     }
 
     fn sign(&self, amount: Units) -> Voucher {

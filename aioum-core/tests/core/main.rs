@@ -9,4 +9,5 @@ mod proofs;
 mod properties;
 mod router;
 mod vectors;
+mod window;
 mod wire;
