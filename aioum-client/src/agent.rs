@@ -163,6 +163,17 @@ impl Agent {
         Ok(asset.amount(units.saturating_sub(self.spent().await?.units)))
     }
 
+    /// What the budget lets new calls cost now: what [remains](Self::remaining), less what is
+    /// signed for and could still be taken, as by a node that has gone silent.
+    pub async fn spendable(&self) -> Result<Amount, Error> {
+        let buyer = &self.0.buyer;
+        if buyer.closed.is_cancelled() {
+            return Ok(buyer.options.amount(0));
+        }
+        let committed = buyer.keeper.records.usage(&buyer.budget).await?.committed;
+        Ok(buyer.options.amount(self.budget().units.saturating_sub(committed)))
+    }
+
     /// The most that can be taken.
     pub fn budget(&self) -> Amount {
         self.0.buyer.options.budget

@@ -59,7 +59,15 @@ impl Request {
         Asked::http(domain, self.method.as_str(), self.path_and_query(), self.body.clone())
     }
 
-    fn path_and_query(&self) -> String {
+    pub fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+
+    pub fn path_and_query(&self) -> String {
         let query = self.url.query().map(|query| format!("?{query}")).unwrap_or_default();
         self.url.path().to_owned() + &query
     }

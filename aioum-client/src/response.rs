@@ -1,6 +1,13 @@
 //! What an HTTP request gives.
 
-use std::{fmt, time::Duration};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use aioum_core::{
     Address, Amount, B256, Outcome, SessionId, SignedReceipt,
@@ -35,11 +42,15 @@ pub struct Response {
     pub transaction: Option<B256>,
     receipt: Option<SignedReceipt>,
     source: Source,
+    /// What is done if the body cannot be read to its end.
+    on_failure: Vec<OnFailure>,
     /// A body that a session pays for is read by one of the agent's tasks.
     pub(crate) agent: Option<Agent>,
     pub(crate) asked: Option<Box<Asked>>,
     pub(crate) covered: Vec<u8>,
 }
+
+type OnFailure = Box<dyn FnOnce(&Error) + Send + Sync>;
 
 /// A response's status and headers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,7 +66,8 @@ pub(crate) enum Source {
     Whole(Bytes),
     /// With the longest wait for each piece.
     Direct(Box<reqwest::Response>, Duration),
-    Checked(mpsc::Receiver<Piece>),
+    /// With a flag that tells the sender when the body is wanted whole.
+    Checked(mpsc::Receiver<Piece>, Arc<AtomicBool>),
     Failed(Error),
 }
 
@@ -79,6 +91,7 @@ impl Response {
             transaction,
             receipt,
             source,
+            on_failure: Vec::new(),
             agent: None,
             asked: None,
             covered,
@@ -121,15 +134,32 @@ impl Response {
                     Err(_) => Err(transport::silent(response.url())),
                 }
             }
-            Source::Checked(pieces) => match pieces.recv().await {
+            Source::Checked(pieces, _) => match pieces.recv().await {
                 Some(Piece::Bytes(piece)) => return Ok(Some(piece)),
-                Some(Piece::End(end)) => end.map(|receipt| self.receipt = Some(*receipt)),
+                Some(Piece::End(end)) => end.map(|receipt| self.set_receipt(*receipt)),
                 None => Err(Error::Closed),
             },
         };
-        self.source = last.clone().map_or_else(Source::Failed, |()| Source::Ended);
+        self.source = Source::Ended;
         self.agent = None;
-        last.map(|()| None)
+        last.map(|()| None).map_err(|error| self.fail(error))
+    }
+
+    fn set_receipt(&mut self, signed: SignedReceipt) {
+        if signed.receipt.outcome != Outcome::Ok {
+            self.price.units = 0;
+        }
+        self.receipt = Some(signed);
+    }
+
+    pub(crate) fn on_failure(&mut self, action: impl FnOnce(&Error) + Send + Sync + 'static) {
+        self.on_failure.push(Box::new(action));
+    }
+
+    fn fail(&mut self, error: Error) -> Error {
+        self.source = Source::Failed(error.clone());
+        self.on_failure.drain(..).for_each(|action| action(&error));
+        error
     }
 
     /// The rest of the body, if it is within the agent's `max_response_bytes`.
@@ -146,12 +176,13 @@ impl Response {
     }
 
     pub(crate) async fn read(&mut self, limit: usize) -> Result<Bytes> {
+        if let Source::Checked(_, wants_whole) = &self.source {
+            wants_whole.store(true, Relaxed);
+        }
         let mut body = Vec::new();
         while let Some(piece) = self.chunk().await? {
             if body.len() + piece.len() > limit {
-                let error = Error::ResponseTooLarge { limit, price: self.price };
-                self.source = Source::Failed(error.clone());
-                return Err(error);
+                return Err(self.fail(Error::ResponseTooLarge { limit, price: self.price }));
             } else if body.is_empty() && matches!(self.source, Source::Whole(_)) {
                 return Ok(piece);
             }

@@ -87,6 +87,15 @@ impl Bill {
 }
 
 impl Answer {
+    pub fn is_billed(&self) -> bool {
+        self.bill.outcome == Outcome::Ok
+    }
+
+    /// Whether it is billed, and has nothing to give its caller.
+    pub fn is_lost(&self) -> bool {
+        self.is_billed() && !matches!(self.body, Body::Whole(_))
+    }
+
     pub fn into_result(self, asked: Box<Asked>) -> Result<CallResult> {
         match (self.bill.outcome, self.body) {
             (Outcome::Ok, Body::Whole(body)) => {

@@ -28,31 +28,38 @@ impl Tasks {
     }
 
     /// Runs `work` in the caller's task, and finishes it in the background if the caller leaves.
-    pub fn see_through<F: Future + Send + 'static>(&self, work: F) -> SeenThrough<'_, F> {
-        SeenThrough { work: Some(Box::pin(work)), tasks: self }
+    pub fn see_through<F: Future + Send + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = F::Output> {
+        hand_over(work, |rest| self.spawn(rest))
     }
 }
 
-pub(crate) struct SeenThrough<'a, F: Future + Send + 'static> {
-    work: Option<Pin<Box<F>>>,
-    tasks: &'a Tasks,
+/// Runs `work` in the caller's task, and gives what is left of it to `heir` if the caller leaves.
+pub(crate) fn hand_over<F: Future, H: FnOnce(Pin<Box<F>>)>(work: F, heir: H) -> HandOver<F, H> {
+    HandOver(Some((Box::pin(work), heir)))
 }
 
-impl<F: Future + Send + 'static> Future for SeenThrough<'_, F> {
+pub(crate) struct HandOver<F, H: FnOnce(Pin<Box<F>>)>(Option<(Pin<Box<F>>, H)>);
+
+impl<F, H: FnOnce(Pin<Box<F>>)> Unpin for HandOver<F, H> {}
+
+impl<F: Future, H: FnOnce(Pin<Box<F>>)> Future for HandOver<F, H> {
     type Output = F::Output;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        let work = self.work.as_mut().expect("a future is not polled after its end");
+        let (work, _) = self.0.as_mut().expect("a future is not polled after its end");
         let output = ready!(work.as_mut().poll(context));
-        self.work = None;
+        self.0 = None;
         Poll::Ready(output)
     }
 }
 
-impl<F: Future + Send + 'static> Drop for SeenThrough<'_, F> {
+impl<F, H: FnOnce(Pin<Box<F>>)> Drop for HandOver<F, H> {
     fn drop(&mut self) {
-        if let Some(work) = self.work.take().filter(|_| !thread::panicking()) {
-            self.tasks.spawn(work);
+        if let Some((rest, heir)) = self.0.take().filter(|_| !thread::panicking()) {
+            heir(rest);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A caller's wait for an issued call.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use aioum_core::{Call, Operation, Outcome, wire::Refused};
 use tokio::{
     sync::oneshot,
@@ -12,8 +14,9 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    keeping::{Ending, Exchange, Ticket},
+    keeping::{Ending, Exchange, Late, Pending, Ticket},
     lock,
+    tasks::hand_over,
 };
 
 /// How a paid try ended.
@@ -25,20 +28,29 @@ pub(super) enum Try {
 
 impl Buyer {
     /// Sends an issued call. If the caller leaves or its time runs out, the call is brought to an
-    /// end in the background.
+    /// end in the background, and its answer is held for a repeat.
     pub(super) async fn attend(
         &self,
         ticket: Ticket,
         call: Call,
         order: &Order<'_>,
-        keyed: bool,
+        key: Option<&str>,
         deadline: Deadline,
     ) -> Result<Try> {
         let (session, price) = (ticket.session.clone(), self.options.amount(ticket.price));
-        let exchange = Exchange::new(&self.keeper, &session, call, keyed);
+        let exchange = Exchange::new(&self.keeper, &session, call, key.is_some());
         let watch = exchange.watch.clone();
         let (request, outgoing) = oneshot::channel();
-        let mut running = self.keeper.tasks.see_through(exchange.run(outgoing));
+        let mut running = hand_over(exchange.run(outgoing), |rest| {
+            let timed_out = watch.timed_out.load(Relaxed);
+            let pending = Pending {
+                target: session.target.clone(),
+                unknown: Error::unknown(price, Some(session.id), watch.trouble()),
+                watch: Some(watch.clone()),
+                overdue: timed_out.then(|| session.operator.timed_out(deadline.whole)),
+            };
+            self.fallback(order, key).finish(pending, async { rest.await.into() });
+        });
         let _leaving = watch.give_up.drop_guard_ref();
         session.gather().await;
         _ = request
@@ -49,7 +61,10 @@ impl Buyer {
                 biased;
                 ending = &mut running => return ending,
                 () = watch.give_up.cancelled() => {}
-                () = sleep_until(deadline.give_up) => session.note_failure(),
+                () = sleep_until(deadline.give_up) => {
+                    session.note_failure();
+                    watch.timed_out.store(true, Relaxed);
+                }
             }
             watch.give_up.cancel();
             if lock(&watch.refusal).as_ref().is_some_and(ends_session) {
@@ -62,10 +77,16 @@ impl Buyer {
         let ending = timeout_at(deadline.end, ended).await.unwrap_or(Ending::Unknown);
         match ending {
             Ending::Streaming(stream) => {
-                let response = stream.into_response(ticket, price, deadline.whole, &self.closed);
+                session.operator.answered_in_time();
+                let response = stream.into_response(deadline.whole, self.fallback(order, key));
                 Ok(Try::Served(Bought::Response(response.into())))
             }
             Ending::Answered(answer) if answer.bill.outcome != Outcome::Cancelled => {
+                if answer.is_lost() {
+                    self.fallback(order, key).hold(Late::Answer(answer.clone()));
+                } else if answer.is_billed() {
+                    session.operator.answered_in_time();
+                }
                 Ok(Try::Served(Bought::Answer(answer)))
             }
             Ending::Answered(_) | Ending::Cleared => match lock(&watch.refusal).take() {

@@ -12,6 +12,7 @@ use super::{
     keys::Claim,
     order::Bought,
     quote::Unpaid,
+    unserved::Unserved,
     x402::{self, Demand},
 };
 use crate::{
@@ -33,8 +34,19 @@ pub(super) struct Delivery {
     pub unpaid: Unpaid,
     pub payment: ExactPayment,
     pub claim: Option<Claim>,
-    /// Whether an earlier try may have reached the seller.
-    pub has_left: bool,
+    pub unserved: Option<Unserved>,
+    pub earlier: Earlier,
+}
+
+/// What became of the earlier tries under the same nonce.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Earlier {
+    /// None has reached the seller.
+    None,
+    /// They are over, and the seller may have used the payment all the same.
+    Failed,
+    /// The seller may still be at work on one.
+    Unanswered,
 }
 
 struct Reply {
@@ -67,10 +79,12 @@ impl Delivery {
                 Ok(reply) => break reply,
                 Err(error) => error,
             };
-            self.has_left |= !error.is_connect();
+            if !error.is_connect() {
+                self.earlier = Earlier::Unanswered;
+            }
             refusals += u32::from(error.is_connect());
             let late = give_up.is_cancelled() || Instant::now() >= deadline.give_up;
-            if !self.has_left && (late || refusals > 2) {
+            if self.earlier != Earlier::Unanswered && (late || refusals > 2) {
                 self.withdraw().await?;
                 return Err(transport::unreachable(self.unpaid.url(), error));
             } else if late {
@@ -80,7 +94,7 @@ impl Delivery {
         };
         let bought = self.account_for(reply, deadline).await?;
         match &self.claim {
-            Some(claim) => self.keep(claim, bought).await,
+            Some(claim) => Ok(self.keep(claim, bought).await),
             None => Ok(bought),
         }
     }
@@ -129,7 +143,7 @@ impl Delivery {
         }
     }
 
-    async fn account_for(&self, reply: Reply, deadline: Deadline) -> Result<Bought> {
+    async fn account_for(&mut self, reply: Reply, deadline: Deadline) -> Result<Bought> {
         let (keeper, record, price) = (&self.buyer.keeper, self.payment.record, self.price());
         let Reply { status, settlement, content } = reply;
         let served = match &content {
@@ -140,12 +154,18 @@ impl Delivery {
         let paid = served || settlement.as_ref().is_some_and(|settled| settled.success);
         let transaction = settlement.and_then(|settled| settled.transaction.parse().ok());
         let has_answer = matches!(content, Content::Tool { .. } | Content::Http(_));
-        let in_doubt = transaction.is_some() || status >= GATEWAY || self.has_left;
+        let in_doubt =
+            transaction.is_some() || status >= GATEWAY || self.earlier == Earlier::Unanswered;
         let fate = match paid {
-            true if has_answer => Some(Fate::Served),
-            false if !in_doubt => Some(Fate::Declined),
+            true if served => Some(Fate::Served),
+            true if has_answer => Some(Fate::Cashed),
+            false if !in_doubt && self.earlier == Earlier::None => Some(Fate::Declined),
             // An earlier try may have used it, and a seller's refusal does not say so.
-            _ => keeper.is_cashed(&record).await.unwrap_or(false).then_some(Fate::Cashed),
+            _ => match keeper.is_cashed(&record).await {
+                Ok(true) => Some(Fate::Cashed),
+                Ok(false) if !(paid || in_doubt) => Some(Fate::Declined),
+                _ => None,
+            },
         };
         if let Some(fate) = fate
             && let Err(error) = keeper.records.note_transfer(record, fate).await
@@ -156,7 +176,25 @@ impl Delivery {
         let outcome = if paid { Outcome::Ok } else { Outcome::Failed };
         let bill =
             Bill { operator: Some(record.transfer.to), transaction, ..Bill::new(outcome, price) };
+        if fate == Some(Fate::Declined) {
+            self.unserved.iter_mut().for_each(Unserved::decline);
+        }
+        let unserved = self.unserved.take_if(|_| served);
+        let if_lost = unserved.map(Unserved::if_lost);
+        let keeper = keeper.clone();
+        let lose = move |error: &Error| {
+            if_lost.into_iter().for_each(|leave_for_repeat| leave_for_repeat());
+            if matches!(error, Error::ResponseTooLarge { .. }) {
+                return keeper.operator(record.transfer.to).window().add_oversized();
+            }
+            let records = keeper.records.clone();
+            keeper.tasks.spawn(async move { records.note_transfer_lost(record).await });
+        };
         match (content, fate) {
+            // The seller's own words for a failure that it has charged for.
+            (Content::Http(reply), Some(Fate::Cashed)) if paid => {
+                Ok(Bought::Response(respond(reply, bill, deadline).into()))
+            }
             (_, Some(Fate::Cashed)) => Err(Error::ResultLost { price }),
             (Content::Rejected(reason), None) => Err(Error::unknown(price, None, reason)),
             (Content::Nothing(error), None) => Err(Error::unknown(price, None, error)),
@@ -166,47 +204,64 @@ impl Delivery {
             (Content::Rejected(reason), _) => Err(Error::Refused { reason }),
             (Content::Nothing(error), _) => Err(error),
             (Content::Tool { body, .. }, _) => {
-                Ok(Bought::Answer(Answer { bill: bill.into(), body }))
+                let answer = Answer { bill: bill.into(), body };
+                if answer.is_lost() {
+                    lose(&answer.bill.failure(&answer.body));
+                }
+                Ok(Bought::Answer(answer))
             }
             (Content::Http(reply), _) => {
-                let (head, source) =
-                    (Head::new(status, reply.headers()), Source::Direct(reply, deadline.whole));
-                Ok(Bought::Response(Response::new(head, bill, source).into()))
+                let mut response = respond(reply, bill, deadline);
+                if served {
+                    response.on_failure(lose);
+                }
+                Ok(Bought::Response(response.into()))
             }
         }
     }
 
     /// A seller keeps no copy for us, so under a key a response is read whole and stored.
-    async fn keep(&self, claim: &Claim, bought: Bought) -> Result<Bought> {
-        let answer = match bought {
-            Bought::Answer(answer) => answer,
-            Bought::Response(mut response) => {
-                let body = match response.read(self.buyer.options.max_response_bytes).await {
-                    Ok(body) => Body::Whole(body),
-                    Err(Error::ResponseTooLarge { limit, .. }) => Body::LongerThan(limit),
-                    Err(_) => Body::Gone,
-                };
-                let Response { status, headers, price, operator, transaction, .. } = *response;
-                let outcome = if price.units > 0 { Outcome::Ok } else { Outcome::Failed };
-                let head = Some(Head { status, headers, covered: Vec::new() });
-                Answer {
-                    bill: Bill { operator, transaction, head, ..Bill::new(outcome, price) }.into(),
-                    body,
-                }
-            }
-        };
+    async fn keep(&self, claim: &Claim, bought: Bought) -> Bought {
+        let answer = read_whole(bought, self.buyer.options.max_response_bytes).await;
         if let Err(error) = claim.finish(&answer).await {
             tracing::error!(%error, "an answer was not stored under its key");
         }
-        Ok(Bought::Answer(answer))
+        Bought::Answer(answer)
     }
 
     /// The key first, so that it never names a payment that has no reservation.
-    async fn withdraw(&self) -> Result<()> {
-        let keeper = &self.buyer.keeper;
+    async fn withdraw(&mut self) -> Result<()> {
+        let (keeper, record) = (&self.buyer.keeper, self.payment.record);
+        if self.earlier == Earlier::Failed {
+            self.unserved.iter_mut().for_each(Unserved::decline);
+            return Ok(keeper.records.note_transfer(record, Fate::Declined).await?);
+        }
+        self.unserved.take().into_iter().for_each(Unserved::spent);
         if let Some(claim) = &self.claim {
             keeper.answers().await?.free(claim.call).await?;
         }
-        Ok(keeper.records.release_transfer(self.payment.record).await?)
+        Ok(keeper.records.release_transfer(record).await?)
     }
+}
+
+fn respond(reply: Box<reqwest::Response>, bill: Bill, deadline: Deadline) -> Response {
+    let head = Head::new(reply.status().as_u16(), reply.headers());
+    Response::new(head, bill, Source::Direct(reply, deadline.whole))
+}
+
+/// A purchase with its body read, so that it can be given again.
+pub(super) async fn read_whole(bought: Bought, limit: usize) -> Answer {
+    let mut response = match bought {
+        Bought::Answer(answer) => return answer,
+        Bought::Response(response) => response,
+    };
+    let body = match response.read(limit).await {
+        Ok(body) => Body::Whole(body),
+        Err(Error::ResponseTooLarge { limit, .. }) => Body::LongerThan(limit),
+        Err(_) => Body::Gone,
+    };
+    let Response { status, headers, price, operator, transaction, .. } = *response;
+    let outcome = if price.units > 0 { Outcome::Ok } else { Outcome::Failed };
+    let head = Some(Head { status, headers, covered: Vec::new() });
+    Answer { bill: Bill { operator, transaction, head, ..Bill::new(outcome, price) }.into(), body }
 }

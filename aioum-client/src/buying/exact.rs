@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use aioum_chain::{http, now, random};
 use aioum_core::{
-    U256,
+    B256, U256,
     exact::{ExactOffer, SignedTransfer, Transfer},
 };
 
@@ -13,47 +13,84 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Buyer, Deadline,
-    delivery::Delivery,
+    delivery::{Delivery, Earlier, read_whole},
     funding::Step,
     keys::Claim,
-    listing::Trust,
     order::{Bought, Order},
     quote::{Quote, Unpaid},
+    trust::Trust,
+    unserved::Unserved,
     x402::{self, Demand, Exact},
 };
 use crate::{
     error::{Error, Result},
+    keeping::{Fallback, Late, Pending},
     store::{ExactPayment, Grant, Sent, TransferRecord, Wish},
+    target::Target,
+    tasks::hand_over,
 };
 
 /// The seller chooses how long an authorisation lives, within these seconds.
 const LIFE: (u64, u64) = (30, 3600);
+
+/// How a payment is found again if its request is repeated.
+pub(super) enum Keeping {
+    UnderKey(Claim),
+    /// With the payment that an earlier try made, if this is a repeat.
+    ForRepeat(Fallback, Option<Unserved>),
+}
+
+enum Authorized {
+    Yes(ExactPayment),
+    NotYet(Step),
+}
 
 impl Buyer {
     pub(super) async fn pay(
         self: &Arc<Self>,
         demand: &Demand,
         unpaid: Box<Unpaid>,
-        claim: Option<Claim>,
+        keeping: Keeping,
         deadline: Deadline,
     ) -> Result<Bought> {
+        let (claim, fallback, mut unserved) = match keeping {
+            Keeping::UnderKey(claim) => (Some(claim), None, None),
+            Keeping::ForRepeat(fallback, unserved) => (None, Some(fallback), unserved),
+        };
         let mut obstacle = Error::not_served("the timeout passed before it was paid for");
         let prepare = async {
             let exact = self.choose_exact(demand, &unpaid).await?;
+            if let Some(earlier) = &mut unserved
+                && let Some(payment) = self.pay_again(&exact, earlier.payment()).await?
+            {
+                let has_failed = earlier.payment().record.declined;
+                earlier.replace(payment.clone());
+                return Ok((
+                    payment,
+                    if has_failed { Earlier::Failed } else { Earlier::Unanswered },
+                ));
+            }
+            if let Some(useless) = unserved.take() {
+                useless.spent();
+            }
             loop {
                 match self.authorize(&exact, claim.as_ref()).await? {
-                    Ok(authorized) => return Ok::<_, Error>(authorized),
-                    Err(Step::Again) => {}
-                    Err(Step::Wait(error) | Step::Poll(error)) => {
+                    Authorized::Yes(payment) => return Ok::<_, Error>((payment, Earlier::None)),
+                    Authorized::NotYet(Step::Wait(error) | Step::Poll(error)) => {
                         obstacle = error;
                         tokio::time::sleep(self.keeper.chain.poll_interval()).await;
                     }
+                    Authorized::NotYet(_) => {}
                 }
             }
         };
-        let payment = timeout_at(deadline.give_up, prepare).await.map_err(|_| obstacle)??;
-        let (buyer, unpaid) = (self.clone(), *unpaid);
-        self.deliver(Delivery { buyer, unpaid, payment, claim, has_left: false }, deadline).await
+        let (payment, earlier) =
+            timeout_at(deadline.give_up, prepare).await.map_err(|_| obstacle)??;
+        let first = || Some(Unserved::new(fallback.clone()?, payment.clone().into(), None));
+        let unserved = unserved.or_else(first);
+        let delivery =
+            Delivery { buyer: self.clone(), unpaid: *unpaid, payment, claim, unserved, earlier };
+        self.deliver(delivery, fallback, deadline.renewed()).await
     }
 
     /// Sends the payment that an earlier try under the same key has signed.
@@ -66,21 +103,96 @@ impl Buyer {
     ) -> Result<Bought> {
         match self.quote(order, deadline).await {
             Ok(Quote::Demand(_, unpaid)) => {
-                let (buyer, unpaid, claim) = (self.clone(), *unpaid, Some(claim));
-                self.deliver(Delivery { buyer, unpaid, payment, claim, has_left: true }, deadline)
-                    .await
+                let delivery = Delivery {
+                    buyer: self.clone(),
+                    unpaid: *unpaid,
+                    payment,
+                    claim: Some(claim),
+                    unserved: None,
+                    earlier: Earlier::Unanswered,
+                };
+                self.deliver(delivery, None, deadline).await
             }
             Ok(Quote::Free(bought)) => Ok(bought),
             Err(error) => Err(Error::unknown(payment.record.amount(), None, error)),
         }
     }
 
-    async fn deliver(&self, delivery: Delivery, deadline: Deadline) -> Result<Bought> {
-        let (price, give_up) = (delivery.price(), CancellationToken::new());
+    async fn deliver(
+        &self,
+        delivery: Delivery,
+        fallback: Option<Fallback>,
+        deadline: Deadline,
+    ) -> Result<Bought> {
+        let unknown = Error::unknown(delivery.price(), None, "no answer came in time");
+        let target = Target::origin(delivery.unpaid.url());
+        let give_up = CancellationToken::new();
         let _leaving = give_up.clone().drop_guard();
-        let running = self.keeper.tasks.see_through(delivery.run(give_up, deadline));
+        let running = hand_over(delivery.run(give_up, deadline), |rest| {
+            let Some(fallback) = fallback else { return self.keeper.tasks.spawn(rest) };
+            let limit = self.options.max_response_bytes;
+            let pending = Pending { target, unknown: unknown.clone(), watch: None, overdue: None };
+            fallback.finish(pending, async move {
+                // A payment that bought nothing has been left for a repeat already.
+                let Ok(bought) = rest.await else { return Late::Nothing };
+                let answer = read_whole(bought, limit).await;
+                let is_failure = answer.bill.head.as_ref().is_some_and(|head| head.status >= 400);
+                match answer.is_billed() && !answer.is_lost() && !is_failure {
+                    true => Late::Answer(answer),
+                    false => Late::Nothing,
+                }
+            });
+        });
         let delivered = timeout_at(deadline.end, running).await;
-        delivered.unwrap_or_else(|_| Err(Error::unknown(price, None, "no answer came in time")))
+        delivered.unwrap_or_else(|_| Err(unknown.clone()))
+    }
+
+    /// A payment under the nonce of an `earlier` one. `None` if that has no part in this sale.
+    async fn pay_again(
+        &self,
+        exact: &Exact<'_>,
+        earlier: &ExactPayment,
+    ) -> Result<Option<ExactPayment>> {
+        let (offer, old) = (&exact.offer, &earlier.record);
+        let is_same_sale = (offer.pay_to, offer.price) == (old.transfer.to, old.transfer.value);
+        // The head first, so that a transfer which it shows expired cannot be cashed after this.
+        let has_expired = self.keeper.chain.head().await?.timestamp >= old.expires();
+        let is_cashed = self.keeper.is_cashed(old).await?;
+        if !is_cashed && (has_expired || !is_same_sale) {
+            return Ok(None);
+        } else if is_cashed || !old.declined {
+            return Ok(Some(earlier.clone()));
+        }
+        let mut record = self.transfer_for(offer, old.transfer.nonce).await?;
+        let later = old.transfer.valid_before + U256::ONE;
+        record.transfer.valid_before = record.transfer.valid_before.max(later);
+        match self.keeper.records.renew_transfer(record).await? {
+            true => self.sign_transfer(exact, record).await.map(Some),
+            false => Ok(Some(earlier.clone())),
+        }
+    }
+
+    async fn transfer_for(&self, offer: &ExactOffer, nonce: B256) -> Result<TransferRecord> {
+        let start = self.keeper.chain.head().await?.timestamp.max(now());
+        let valid_before = U256::from(start + offer.max_timeout_seconds.clamp(LIFE.0, LIFE.1));
+        let transfer = Transfer { valid_before, ..offer.transfer(self.client, start, nonce) };
+        Ok(TransferRecord {
+            transfer,
+            token: self.token,
+            asset: self.budget.asset,
+            declined: false,
+        })
+    }
+
+    async fn sign_transfer(
+        &self,
+        exact: &Exact<'_>,
+        record: TransferRecord,
+    ) -> Result<ExactPayment> {
+        let signature = self.sign(exact.offer.request(&record.transfer, record.asset)).await?;
+        self.check_open()?;
+        let signed = SignedTransfer { signature, authorization: record.transfer };
+        Ok(ExactPayment { record, message: x402::signed(exact.envelope(), &signed) })
     }
 
     /// The seller's first offer on this chain and in the budget's asset, if the user allows it.
@@ -116,19 +228,18 @@ impl Buyer {
         self: &Arc<Self>,
         exact: &Exact<'_>,
         claim: Option<&Claim>,
-    ) -> Result<Result<ExactPayment, Step>> {
-        let (offer, asset) = (&exact.offer, self.budget.asset);
-        let window = match self.trust(offer.pay_to, offer.price).await? {
-            Trust::Window(window) => window / offer.price,
-            Trust::AfterSettling(obstacle) => return Ok(Err(Step::Poll(obstacle))),
-        };
-        let head = async { Ok(self.keeper.chain.head().await?) };
-        let (wish, head) = tokio::try_join!(self.wish(offer.price, offer.price, 0), head)?;
-        let (wish, start) = (Wish { most: offer.price, ..wish }, head.timestamp.max(now()));
-        let valid_before = U256::from(start + offer.max_timeout_seconds.clamp(LIFE.0, LIFE.1));
-        let transfer =
-            Transfer { valid_before, ..offer.transfer(self.client, start, random().into()) };
-        let record = TransferRecord { transfer, token: self.token, asset, declined: false };
+    ) -> Result<Authorized> {
+        let offer = &exact.offer;
+        if let Trust::AfterSettling(obstacle) = self.trust(offer.pay_to).await? {
+            return Ok(Authorized::NotYet(Step::Poll(obstacle)));
+        }
+        let (wish, record) = tokio::try_join!(
+            self.wish(offer.price, offer.price, 0),
+            self.transfer_for(offer, random().into())
+        )?;
+        let wish = Wish { most: offer.price, ..wish };
+        let seller = self.keeper.operator(offer.pay_to);
+        let window = self.window().saturating_sub(seller.window().in_use());
 
         let (this, wanted) = (self.clone(), wish.clone());
         let reserve = async move {
@@ -140,26 +251,25 @@ impl Buyer {
         let unsent = match self.keeper.tasks.see_through(reserve).await? {
             (_, Some(unsent)) => unsent,
             (Some(Grant::Short(short)), _) => {
-                return self.short(&wish, short, false).await.map(Err);
+                return self.short(&wish, short, false).await.map(Authorized::NotYet);
             }
             _ => {
-                let full =
-                    format!("{} holds {window} payments that it has not served", offer.pay_to);
-                return Ok(Err(Step::Poll(Error::not_served(full))));
+                let full = format!(
+                    "{} holds a whole window of payments that it has not served",
+                    offer.pay_to
+                );
+                return Ok(Authorized::NotYet(Step::Poll(Error::not_served(full))));
             }
         };
-        let signature = self.sign(offer.request(&transfer, asset)).await?;
-        self.check_open()?;
-        let signed = SignedTransfer { signature, authorization: transfer };
-        let message = x402::signed(exact.envelope(), &signed);
-        let payment = ExactPayment { record, message };
+        seller.window().add_transfer();
+        let payment = self.sign_transfer(exact, record).await?;
         // From here on it can be sent, by this call or by a later one under the same key.
         unsent.keep();
         self.keeper.follow_transfers();
         if let Some(claim) = claim {
             self.keeper.bind(claim.call, &Sent::Exact(payment.clone().into())).await?;
         }
-        Ok(Ok(payment))
+        Ok(Authorized::Yes(payment))
     }
 }
 

@@ -8,12 +8,13 @@ use aioum_core::{Asset, SessionStatus, Terms, TopUp, Units, funding::Deposit, wi
 use super::{
     Buyer,
     lane::{Lane, Turn},
-    listing::{Listing, Trust},
+    listing::Listing,
+    trust::Trust,
 };
 use crate::{
     error::{Error, Result},
     keeping::Session,
-    store::{Grant, Phase, Record, Shortage, Wish},
+    store::{Grant, Phase, Record, Shortage, Wish, signable_for},
     target::Target,
 };
 
@@ -25,6 +26,8 @@ pub(super) enum Step {
     Again,
     /// Until the session changes.
     Wait(Error),
+    /// Until the operator's window has room, which other sessions may be holding.
+    WaitForWindow,
     /// For what happens elsewhere: in another session, another process or on chain.
     Poll(Error),
 }
@@ -51,10 +54,9 @@ impl Buyer {
             None => *listing.insert(self.verify(&lane.target, lane.service_id, offer).await?),
         };
         let Listing { service_id, operator, price, hello, node_key } = listing;
-        let window = match self.trust(operator, price).await? {
-            Trust::Window(window) => window,
-            Trust::AfterSettling(obstacle) => return Ok((turn, Step::Poll(obstacle))),
-        };
+        if let Trust::AfterSettling(obstacle) = self.trust(operator).await? {
+            return Ok((turn, Step::Poll(obstacle)));
+        }
         let wish = self.wish(price, price, price.saturating_mul(DEPOSIT_CALLS)).await?;
         let wish = Wish { parts: self.parts_for(&lane.target), ..wish };
 
@@ -83,7 +85,7 @@ impl Buyer {
             };
             let session =
                 turn.insert(this.keeper.keep(stored, this.closed.is_cancelled())?).clone();
-            this.open_on_chain(&session, &mut *session.record.lock().await, window).await?;
+            this.open_on_chain(&session, &mut *session.record.lock().await).await?;
             Ok((turn, Step::Again))
         };
         self.keeper.tasks.see_through(open).await
@@ -96,6 +98,13 @@ impl Buyer {
         session: &Arc<Session>,
         missing: Units,
     ) -> Result<(Turn, Step)> {
+        let needed = session.payer(|payer| payer.config().deposited) + missing;
+        if needed <= session.funds() {
+            let (this, session) = (self.clone(), session.clone());
+            let raise = async move { this.raise_signable(&session, needed).await };
+            return self.keeper.tasks.see_through(raise).await.map(|()| (turn, Step::Again));
+        }
+        let missing = needed - session.funds();
         let (chain, operator) = (&self.keeper.chain, session.terms.operator);
         let (seen, active) = tokio::try_join!(
             chain.session(session.id, At::Latest),
@@ -110,26 +119,24 @@ impl Buyer {
             session.retire();
             return Ok((turn, Step::Again));
         }
-        let window = match self.trust(operator, price).await? {
-            Trust::Window(window) => window,
-            Trust::AfterSettling(obstacle) => return Ok((turn, Step::Poll(obstacle))),
-        };
+        if let Trust::AfterSettling(obstacle) = self.trust(operator).await? {
+            return Ok((turn, Step::Poll(obstacle)));
+        }
         let wish = self.wish(price, missing, seen.map_or(0, |seen| seen.deposited)).await?;
         let wish = Wish { parts: self.parts_for(&session.target), ..wish };
 
         let (this, session) = (self.clone(), session.clone());
         let refill = async move {
             let record = &mut *session.record.lock().await;
-            let known = session.payer(|payer| payer.config().deposited);
             let step = match seen {
                 _ if session.retired.is_cancelled() => Step::Again,
-                None => this.open_on_chain(&session, record, window).await.map(|()| Step::Again)?,
-                Some(seen) if seen.deposited.min(record.reserved) > known => {
-                    this.note_funds(&session, record, &seen, window).await.map(|()| Step::Again)?
+                None => this.open_on_chain(&session, record).await.map(|()| Step::Again)?,
+                Some(seen) if seen.deposited.min(record.reserved) > session.funds() => {
+                    this.note_funds(&session, record, &seen).await.map(|()| Step::Again)?
                 }
                 Some(seen) => {
                     this.keeper.change(&session, record, |record| record.observe(&seen)).await?;
-                    this.top_up(&session, record, wish, window).await?
+                    this.top_up(&session, record, wish).await?
                 }
             };
             Ok((turn, step))
@@ -137,19 +144,23 @@ impl Buyer {
         self.keeper.tasks.see_through(refill).await
     }
 
+    /// Flushes a higher bound on the session's vouchers, with some room to spare.
+    async fn raise_signable(&self, session: &Session, needed: Units) -> Result<()> {
+        let record = &mut *session.record.lock().await;
+        let signable = signable_for(needed, session.funds());
+        self.keeper.change(session, record, |record| record.signable = Some(signable)).await?;
+        session.set_signable(signable);
+        Ok(())
+    }
+
     /// The same terms open one session however often they are sent, so a failed open is tried
     /// again under its own reservation.
-    async fn open_on_chain(
-        &self,
-        session: &Session,
-        record: &mut Record,
-        window: Units,
-    ) -> Result<()> {
+    async fn open_on_chain(&self, session: &Session, record: &mut Record) -> Result<()> {
         if session.retired.is_cancelled() {
             return Ok(());
         }
         let error = match self.deposit(session, record, Deposit::Open(session.terms)).await {
-            Ok(seen) => return self.note_funds(session, record, &seen, window).await,
+            Ok(seen) => return self.note_funds(session, record, &seen).await,
             Err(error) => error,
         };
         if error.refuses_terms() {
@@ -164,13 +175,7 @@ impl Buyer {
         Err(error)
     }
 
-    async fn top_up(
-        &self,
-        session: &Session,
-        record: &mut Record,
-        wish: Wish,
-        window: Units,
-    ) -> Result<Step> {
+    async fn top_up(&self, session: &Session, record: &mut Record, wish: Wish) -> Result<Step> {
         let grant =
             self.keeper.records.reserve_top_up(wish.clone(), session.number, record.clone());
         let amount;
@@ -178,16 +183,14 @@ impl Buyer {
             Grant::Given(given) => given,
             Grant::Short(short) => {
                 // A call that fails leaves room for another, and one may have done so just now.
-                let may_have_room = session.payer(|payer| {
-                    let (tally, config) = (payer.tally(), payer.config());
-                    tally.paid + tally.lost + config.price <= config.deposited
-                });
+                let tally = session.payer(|payer| payer.tally());
+                let may_have_room = tally.paid + tally.lost + wish.price <= session.funds();
                 return self.short(&wish, short, may_have_room).await;
             }
         };
         let top_up = TopUp { session_id: session.id, deposited: record.deposited, amount };
         match self.deposit(session, record, Deposit::TopUp(session.terms, top_up)).await {
-            Ok(seen) => self.note_funds(session, record, &seen, window).await?,
+            Ok(seen) => self.note_funds(session, record, &seen).await?,
             Err(error) if error.refuses_terms() => session.retire(),
             Err(error) => return Err(error),
         }
@@ -199,14 +202,15 @@ impl Buyer {
         session: &Session,
         record: &mut Record,
         seen: &aioum_core::Session,
-        window: Units,
     ) -> Result<()> {
         self.keeper.change(session, record, |record| record.enter(Phase::Open, seen)).await?;
         if seen.status != SessionStatus::Open {
             session.retire();
         }
         // The client's account can add to a session by hand, and that is not the budget's to spend.
-        session.set_funds(seen.price, seen.deposited.min(record.reserved), window);
+        let funds = seen.deposited.min(record.reserved);
+        let window = seen.price.saturating_mul(self.window());
+        session.set_funds(seen.price, funds, record.signable(), window);
         Ok(())
     }
 
@@ -215,6 +219,8 @@ impl Buyer {
         let balance = self.keeper.chain.balance(self.token, self.client).await?;
         // Gas comes out of the same balance.
         let spare = if self.budget.asset == Asset::Eth { balance / 2 } else { balance };
+        // A node that goes silent keeps its deposit for a day, so it never gets all there is.
+        let usual = usual.min(balance / 2 / price.max(1) * price);
         Ok(Wish {
             budget: self.budget.clone(),
             limit: self.options.budget.units,

@@ -92,8 +92,8 @@ impl Buyer {
 
     /// How a call ended whose caller is gone, or why that is not known yet.
     async fn look_back(&self, stored: &Stored, call: Call) -> Result<Ending, String> {
-        let (record, open) = (&stored.record, &stored.progress.open);
-        let cleared = record.status.is_closed() && record.shortfall == 0 && open.contains(&call);
+        let Stored { record, progress, .. } = stored;
+        let cleared = record.clears_open_calls(progress) && progress.open.contains(&call);
         match self.keeper.fetch(record, call).await {
             Err(_) if cleared => Ok(Ending::Cleared),
             fetched => fetched.map(Ending::Answered),

@@ -7,12 +7,12 @@ use std::{
 
 use aioum_core::{Call, ServiceId, wire::Offer};
 use futures_util::future::OptionFuture;
-use tokio::sync::OwnedMutexGuard;
+use tokio::{sync::OwnedMutexGuard, time::Instant};
 
-use super::{Buyer, Deadline, funding::Step};
+use super::{Buyer, Deadline, funding::Step, trust::Trust};
 use crate::{
     error::{Error, Result},
-    keeping::{Session, Ticket, Wait},
+    keeping::{Session, Ticket, UNANSWERED_CALLS, Wait},
     lock,
     mcp::McpServer,
     target::Target,
@@ -89,10 +89,12 @@ impl Buyer {
         call: Call,
         deadline: Deadline,
     ) -> Result<Ticket> {
-        let issued = tokio::time::timeout_at(deadline.give_up, self.queue(lane, offer, call)).await;
+        let issued =
+            tokio::time::timeout_at(deadline.give_up, self.queue(lane, offer, call, deadline))
+                .await;
         issued.unwrap_or_else(|_| {
             let obstacle = lock(&lane.obstacle).clone();
-            Err(obstacle.unwrap_or_else(|| Error::not_served("the timeout passed in the queue")))
+            Err(obstacle.unwrap_or_else(|| self.queued_too_long()))
         })
     }
 
@@ -101,21 +103,24 @@ impl Buyer {
         lane: &Arc<Lane>,
         offer: Option<&Offer>,
         call: Call,
+        deadline: Deadline,
     ) -> Result<Ticket> {
         let mut turn = lane.turn.clone().lock_owned().await;
         let (mut listing, mut unused_sessions) = (None, 0);
+        let mut place = Place(None);
         loop {
             self.check_open()?;
             let session = (*turn).clone();
-            let changed = session.as_ref().map(|session| session.changed.notified());
+            if let Some(session) = &session {
+                self.check_pace(session, deadline)?;
+            }
+            let changed = session.as_ref().map(|session| session.operator.changed.notified());
             let step = match session.as_ref().map(|session| (session, session.issue(call))) {
                 Some((_, Ok(ticket))) => {
                     *lock(&lane.obstacle) = None;
                     return Ok(ticket);
                 }
-                Some((_, Err(Wait::WindowFull))) => Step::Wait(Error::not_served(
-                    "the timeout passed while earlier calls filled the window",
-                )),
+                Some((_, Err(Wait::WindowFull))) => Step::WaitForWindow,
                 Some((_, Err(Wait::Unanswered(calls)))) => Step::Wait(Error::not_served(format!(
                     "the node has left {calls} earlier calls without an answer"
                 ))),
@@ -142,19 +147,86 @@ impl Buyer {
                     step
                 }
             };
+            place.hold(session.as_ref().filter(|_| matches!(step, Step::WaitForWindow)));
             let (obstacle, poll) = match step {
                 Step::Again => continue,
-                Step::Wait(obstacle) => (obstacle, false),
-                Step::Poll(obstacle) => (obstacle, true),
+                Step::Wait(obstacle) => (Some(obstacle), false),
+                Step::WaitForWindow => (None, true),
+                Step::Poll(obstacle) => (Some(obstacle), true),
             };
-            *lock(&lane.obstacle) = Some(obstacle);
+            *lock(&lane.obstacle) = obstacle;
             let changed = OptionFuture::from(changed);
             tokio::select! {
                 Some(()) = changed => {}
-                () = tokio::time::sleep(self.keeper.chain.poll_interval()), if poll => {}
+                () = tokio::time::sleep(self.keeper.chain.poll_interval()), if poll => {
+                    if let Some(session) = &place.0 {
+                        Box::pin(self.free_window(lane, session)).await?;
+                    }
+                }
                 () = self.closed.cancelled() => {}
             }
         }
+    }
+
+    /// Refuses a call that would be paid for and then time out.
+    fn check_pace(&self, session: &Session, deadline: Deadline) -> Result<()> {
+        let (now, usual) = (Instant::now(), session.last_wait());
+        let waited = deadline.whole.saturating_sub(deadline.end - now);
+        // Only its wait in the queue may count against a call, since tools differ in speed.
+        if now + usual > deadline.give_up && waited * 2 >= usual && !usual.is_zero() {
+            return Err(self.queued_too_long());
+        }
+        let overdue = session.operator.overdue(deadline.whole);
+        if overdue >= UNANSWERED_CALLS.min(self.options.window as usize) {
+            return Err(Error::not_served(format!(
+                "the last {overdue} calls to this operator outlasted a timeout of {:?} and may be \
+                 billed, so this one was not sent; give it a longer timeout",
+                deadline.whole
+            )));
+        }
+        Ok(())
+    }
+
+    fn queued_too_long(&self) -> Error {
+        Error::not_served(format!(
+            "its time ran out in this agent's own queue, behind a window of {} calls, and it was \
+             never sent; make fewer calls at once, or raise the timeout or the window",
+            self.options.window
+        ))
+    }
+
+    /// Nothing has moved for a while, so the window may be held by what will not end by itself.
+    async fn free_window(&self, lane: &Lane, session: &Session) -> Result<()> {
+        let operator = session.terms.operator;
+        let own = session.payer(|payer| payer.calls_at_risk());
+        for other in self.keeper.sessions() {
+            if other.terms.operator == operator && other.idle_share() > own {
+                other.retire();
+            }
+        }
+        if let Trust::AfterSettling(obstacle) = self.trust(operator).await? {
+            *lock(&lane.obstacle) = Some(obstacle);
+        }
+        Ok(())
+    }
+}
+
+/// A session's place in the queue for its operator's window, for as long as a call waits there.
+struct Place(Option<Arc<Session>>);
+
+impl Place {
+    fn hold(&mut self, session: Option<&Arc<Session>>) {
+        if let Some(left) = std::mem::replace(&mut self.0, session.cloned())
+            && session.is_none()
+        {
+            left.stop_waiting();
+        }
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.hold(None);
     }
 }
 

@@ -9,7 +9,6 @@ use backon::Retryable;
 use super::Buyer;
 use crate::{
     error::{Error, Result},
-    keeping::UNANSWERED_CALLS,
     target::{self, Seller, Target},
     tasks::FEW_TRIES,
 };
@@ -22,13 +21,6 @@ pub(super) struct Listing {
     pub price: Units,
     pub hello: Hello,
     pub node_key: Address,
-}
-
-/// What an operator's past allows.
-pub(super) enum Trust {
-    Window(Units),
-    /// It has to settle an earlier session first, and is being asked to.
-    AfterSettling(Error),
 }
 
 impl Buyer {
@@ -143,30 +135,5 @@ impl Buyer {
             }
             Err(error) => Err(Error::bad_offer(error)),
         }
-    }
-
-    /// An operator has one window, however many sessions it goes through.
-    pub(super) async fn trust(&self, operator: Address, price: Units) -> Result<Trust> {
-        let asset = self.budget.asset;
-        let standing = self.keeper.records.standing(operator, asset).await?;
-        if let Some(debt) = standing.debts.iter().find(|debt| debt.certain) {
-            return Err(Error::OperatorRefused { operator, shortfall: debt.shortfall });
-        }
-        let shortfalls = standing.debts.iter().map(|debt| debt.shortfall);
-        let shortfall = shortfalls.filter(|owed| owed.asset == asset).map(|owed| owed.units).sum();
-        let window = price.saturating_mul(self.options.window.into()).saturating_sub(shortfall);
-        if window < price {
-            return Err(Error::OperatorRefused { operator, shortfall: asset.amount(shortfall) });
-        }
-        let window = window.saturating_sub(standing.in_doubt);
-        if window >= price && standing.in_doubt < price.saturating_mul(UNANSWERED_CALLS as Units) {
-            return Ok(Trust::Window(window));
-        }
-        let unsettled = Error::not_served(format!(
-            "operator {operator} has not settled earlier sessions, from which it could take {} \
-             more than it delivered",
-            asset.amount(standing.in_doubt)
-        ));
-        if standing.settling { Ok(Trust::AfterSettling(unsettled)) } else { Err(unsettled) }
     }
 }

@@ -10,6 +10,9 @@ mod lane;
 mod listing;
 mod order;
 mod quote;
+mod repeat;
+mod trust;
+mod unserved;
 mod x402;
 
 use std::{
@@ -85,11 +88,11 @@ impl Buyer {
             None => keeper.records.owner().name.clone(),
         };
         Ok(Arc::new(Self {
+            closed: keeper.closing.clone(),
             keeper,
             options,
             budget: Budget { name, asset },
             client: signer.address(),
-            closed: CancellationToken::new(),
             signer,
             token,
             token_domain: OnceCell::new(),
@@ -150,5 +153,10 @@ impl Deadline {
     fn after(timeout: Duration) -> Self {
         let end = Instant::now() + timeout;
         Self { give_up: end - (timeout / 10).min(Duration::from_secs(5)), end, whole: timeout }
+    }
+
+    /// For a call that is paid now. Whatever it has waited for, it is not paid and then dropped.
+    fn renewed(self) -> Self {
+        Self::after(self.whole)
     }
 }

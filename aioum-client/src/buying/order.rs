@@ -11,13 +11,16 @@ use aioum_core::{
 use super::{
     Buyer, Deadline,
     attend::{Try, ends_session},
+    exact::Keeping,
     keys::Keyed,
     quote::Quote,
+    repeat,
+    unserved::Unserved,
 };
 use crate::{
     Response,
     error::{Error, Result, excerpt},
-    keeping::Outgoing,
+    keeping::{Fallback, Late, Outgoing},
     request::Request,
     result::Answer,
     target::Target,
@@ -29,9 +32,9 @@ pub(crate) struct Order<'a> {
     /// The tool, or the method and path. One name has one service at a node.
     pub(super) name: String,
     pub(super) goods: Goods<'a>,
-    hash: B256,
+    pub(super) hash: B256,
     /// The listing or category that it was made for. A key is bound to that, not to the node.
-    aim: Option<&'a str>,
+    pub(super) aim: Option<&'a str>,
 }
 
 pub(super) enum Goods<'a> {
@@ -109,6 +112,10 @@ impl Buyer {
         })
     }
 
+    pub(super) fn fallback(&self, order: &Order<'_>, key: Option<&str>) -> Fallback {
+        Fallback { keeper: self.keeper.clone(), fingerprint: repeat::fingerprint(order, key) }
+    }
+
     /// What is off the path of most calls is boxed, so that its large futures cost them nothing.
     pub async fn buy(
         self: &Arc<Self>,
@@ -117,6 +124,22 @@ impl Buyer {
         deadline: Deadline,
     ) -> Result<Bought> {
         let (target, name, mut may_move) = (&order.target, &order.name, true);
+        let mut unserved = None;
+        if !self.keeper.missed.is_empty() {
+            let fallback = self.fallback(&order, key);
+            let late = self.keeper.missed.claim(fallback.fingerprint, target, deadline.end);
+            match Box::pin(late).await? {
+                Late::Nothing => {}
+                Late::Answer(answer) => return Ok(Bought::Answer(answer)),
+                Late::Stream(stream) => {
+                    let response = stream.into_response(deadline.whole, fallback);
+                    return Ok(Bought::Response(response.into()));
+                }
+                Late::Unserved(payment, until) => {
+                    unserved = Some(Unserved::new(fallback, payment, Some(until)));
+                }
+            }
+        }
         loop {
             self.check_open()?;
             let call = Call { id: CallId::new(random()), request_hash: order.hash };
@@ -156,7 +179,11 @@ impl Buyer {
                             return Err(error);
                         }
                         Err(_) => {
-                            return Box::pin(self.pay(&demand, unpaid, claim, deadline)).await;
+                            let keeping = match claim {
+                                Some(claim) => Keeping::UnderKey(claim),
+                                None => Keeping::ForRepeat(self.fallback(&order, None), unserved),
+                            };
+                            return Box::pin(self.pay(&demand, unpaid, keeping, deadline)).await;
                         }
                     },
                 },
@@ -170,8 +197,7 @@ impl Buyer {
             if offer.is_some() {
                 self.remember(&lane, name);
             }
-            let refused = match self.attend(ticket, call, &order, claim.is_some(), deadline).await?
-            {
+            let refused = match self.attend(ticket, call, &order, key, deadline.renewed()).await? {
                 Try::Served(bought) => return Ok(bought),
                 Try::Refused(refused) => refused,
             };

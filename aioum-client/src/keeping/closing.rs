@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use aioum_chain::At;
+use aioum_chain::{At, now};
 use aioum_core::{
-    Experience, SessionStatus,
+    Experience, SessionId, SessionStatus,
     relay::{Reclaim, Relayed},
     wire::SettleRequest,
 };
@@ -27,6 +27,8 @@ const IDLE: Duration = Duration::from_secs(30 * 60);
 const GRACE: Duration = Duration::from_secs(3);
 /// How long a node that has failed to settle is waited for on each later try.
 const LATER_TRY: Duration = Duration::from_secs(3);
+/// How long after a close the node is asked for results that it billed. It keeps them so long.
+const RESULT_SECONDS: u64 = 3600;
 
 impl Keeper {
     /// Closes a session once it has retired, and follows it until that is final.
@@ -94,6 +96,18 @@ impl Keeper {
         reviewed.and(reports.into_iter().filter_map(Result::transpose).collect())
     }
 
+    /// Gives an operator that is back the chance to settle these sessions and show their results.
+    pub async fn catch_up(self: &Arc<Self>, sessions: &[SessionId]) {
+        let steps = sessions.iter().filter_map(|id| self.session(*id)).map(|session| {
+            let this = self.clone();
+            self.tasks.see_through(async move {
+                session.drained(GRACE).await;
+                this.advance(&session).await
+            })
+        });
+        join_all(steps).await;
+    }
+
     /// Gives no report for a session that never opened and now never can.
     async fn advance(&self, session: &Session) -> Result<Option<SessionReport>> {
         let record = &mut *session.record.lock().await;
@@ -116,27 +130,38 @@ impl Keeper {
             return Ok(false);
         };
         self.conclude(session, record, |record| record.observe(&seen)).await?;
-        self.change(session, record, |record| record.phase = Phase::Final).await?;
-        self.finish(session);
+        if !record.awaits_results(&session.progress()) || now() > record.closed_at + RESULT_SECONDS
+        {
+            self.change(session, record, |record| record.phase = Phase::Final).await?;
+            self.finish(session);
+        }
         Ok(true)
     }
 
     async fn close(&self, session: &Session, record: &mut Record) -> Result<()> {
         if matches!(record.phase, Phase::Opening | Phase::Open) {
             self.change(session, record, |record| record.phase = Phase::Closing).await?;
-            session.drained(GRACE).await;
+            if !session.drained(GRACE).await {
+                self.change(session, record, |record| record.seal(&session.progress())).await?;
+                session.callers_gone().await;
+            }
         }
         let Some(mut seen) = self.chain.session(session.id, At::Latest).await? else {
             return self.await_expiry(session, record).await;
         };
         seen = self.ask_to_settle(session, record.phase, seen).await;
         if !is_closed(&seen) {
-            self.change(session, record, |record| record.enter(Phase::Leaving, &seen)).await?;
+            self.change(session, record, |record| {
+                record.enter(Phase::Leaving, &seen);
+                record.seal(&session.progress());
+            })
+            .await?;
             seen = self.leave(session, seen).await?;
         }
         if !is_closed(&seen) {
             return Ok(());
         }
+        session.closed.cancel();
         if seen.spent > session.payer(|payer| payer.tally().paid) {
             // A node that is back may yet show what it was paid for.
             session.drained(GRACE).await;
@@ -145,6 +170,7 @@ impl Keeper {
         self.conclude(session, record, |record| {
             record.enter(Phase::Closed, &seen);
             record.closed_by_block = head;
+            record.closed_at = now();
         })
         .await
     }
@@ -201,14 +227,15 @@ impl Keeper {
         let progress = session.progress();
         self.change(session, record, |record| {
             change(record);
-            record.shortfall = record.taken.saturating_sub(progress.tally.paid);
+            record.judge(&progress);
         })
         .await?;
-        let overcharged = record.is_overcharged(&progress);
-        if record.shortfall == 0 {
+        session.operator.window().settle(session.id, record.shortfall_in_calls());
+        session.operator.changed.notify_waiters();
+        if record.clears_open_calls(&progress) {
             session.cleared.cancel();
         }
-        let score = Experience { overcharged, ..progress.experience }.score();
+        let score = Experience { overcharged: record.overcharged, ..progress.experience }.score();
         if let Some(score) = score.filter(|_| !record.rated) {
             let rating = Relayed::Rate(session.payer(|payer| payer.rating(score)));
             if let Err(error) = self.relay_unwatched(&rating).await {
@@ -248,6 +275,7 @@ impl Keeper {
     pub async fn discard(&self, session: &Session) -> Result<()> {
         session.retire();
         self.records.remove(session.number).await?;
+        session.operator.window().settle(session.id, 0);
         session.cleared.cancel();
         self.finish(session);
         Ok(())
@@ -271,11 +299,12 @@ impl Keeper {
             return Ok(());
         }
         let progress = session.progress();
-        let debt = (draft.shortfall != record.shortfall).then(|| Debt {
+        let verdict = |record: &Record| (record.shortfall, record.overcharged);
+        let debt = (verdict(&draft) != verdict(record)).then(|| Debt {
             operator: draft.terms.operator,
             session: draft.id,
             shortfall: draft.asset.amount(draft.shortfall),
-            certain: draft.is_overcharged(&progress),
+            certain: draft.overcharged,
         });
         self.records.save(session.number, draft.clone(), progress, debt).await?;
         *record = draft;

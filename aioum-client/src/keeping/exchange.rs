@@ -1,12 +1,15 @@
 //! One issued call, from its first request to a signed answer.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use aioum_core::{
-    B256, Call, Operation,
+    Call, Operation, Outcome,
     wire::{Reason, Refused, http},
 };
 use bytes::Bytes;
@@ -16,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Keeper, Session,
     reply::{Trouble, Unverified},
+    seen::Seen,
     stream::Stream,
 };
 use crate::{
@@ -60,6 +64,10 @@ pub(crate) struct Watch {
     pub give_up: CancellationToken,
     /// Why the node turned the call down, if it did.
     pub refusal: Mutex<Option<Refused>>,
+    /// Whether its caller's time ran out, which counted against the node.
+    pub timed_out: AtomicBool,
+    /// Whether a try may have been let in. One that the node turned away was not.
+    may_have_run: AtomicBool,
     trouble: Mutex<Option<String>>,
 }
 
@@ -69,19 +77,31 @@ pub(crate) struct Exchange {
     pub watch: Arc<Watch>,
     call: Call,
     /// Whether an idempotency key may name it.
-    keyed: bool,
+    pub(super) keyed: bool,
+    is_http: bool,
     started: Instant,
     /// How long a streamed response took to begin.
     began_after: Option<Duration>,
 }
 
-/// An ending, or a response that is to be streamed.
-type Served = Result<Ending, reqwest::Response>;
+enum Served {
+    Ended(Ending),
+    /// A response that is to be streamed.
+    Begun(reqwest::Response),
+}
 
 impl Exchange {
     pub fn new(keeper: &Arc<Keeper>, session: &Arc<Session>, call: Call, keyed: bool) -> Self {
-        let (keeper, session, started) = (keeper.clone(), session.clone(), Instant::now());
-        Self { keeper, session, watch: Arc::default(), call, keyed, started, began_after: None }
+        Self {
+            keeper: keeper.clone(),
+            session: session.clone(),
+            watch: Arc::default(),
+            call,
+            keyed,
+            is_http: false,
+            started: Instant::now(),
+            began_after: None,
+        }
     }
 
     /// Stores the call, sends it until it has an answer, and stores that. If its request never
@@ -90,6 +110,7 @@ impl Exchange {
         let Ok(outgoing) = outgoing.await else {
             return self.store_ending(Ending::Unsent(Error::not_served("its caller left"))).await;
         };
+        self.is_http = matches!(outgoing, Outgoing::Http(_));
         // A request that is under way is left running beside the cancel, since its reply may be
         // the only copy of a large result.
         let cancel = async {
@@ -101,25 +122,25 @@ impl Exchange {
             Ok(()) => tokio::select! {
                 biased;
                 served = self.send(&outgoing) => served,
-                ending = cancel => Ok(ending),
+                ending = cancel => Served::Ended(ending),
             },
             Err(error) => {
                 drop(cancel);
-                Ok(Ending::Unsent(error))
+                Served::Ended(Ending::Unsent(error))
             }
         };
         match served {
-            Ok(ending) => self.store_ending(ending).await,
-            Err(response) => {
+            Served::Ended(ending) => self.store_ending(ending).await,
+            Served::Begun(response) => {
                 self.began_after = Some(self.started.elapsed());
                 Ending::Streaming(Stream::new(self, response).into())
             }
         }
     }
 
-    /// Ends a call that an earlier owner left open, or one whose stream gave the hash `streamed`.
-    pub async fn conclude(self, streamed: Option<B256>) -> Ending {
-        self.store_ending(self.cancel(streamed).await).await
+    /// Ends a call that an earlier owner left open, or one whose response was `streamed`.
+    pub(super) async fn conclude(self, streamed: Option<Seen>) -> Ending {
+        self.store_ending(self.cancel(streamed.as_ref()).await).await
     }
 
     async fn send(&self, outgoing: &Outgoing) -> Served {
@@ -131,11 +152,12 @@ impl Exchange {
                     if self.started.elapsed() > RESTART_TIME || !self.pause(&mut pauses).await {
                         self.session.note_failure();
                         let error = transport::unreachable(self.session.target.url(), error);
-                        return Ok(Ending::Unsent(error));
+                        return Served::Ended(Ending::Unsent(error));
                     }
                 }
                 Err(trouble) => {
                     has_left = true;
+                    watch.may_have_run.fetch_or(!trouble.disowns_session(), Relaxed);
                     if trouble.is_final(self.started.elapsed() < CHAIN_LAG) {
                         if let Trouble::Refused(_, refused) = &trouble {
                             self.note_refusal(refused);
@@ -149,16 +171,19 @@ impl Exchange {
         }
         match has_left {
             true => std::future::pending().await,
-            false => Ok(Ending::Unsent(Error::not_served("the timeout passed before it was sent"))),
+            false => Served::Ended(Ending::Unsent(Error::not_served(
+                "the timeout passed before it was sent",
+            ))),
         }
     }
 
-    /// A refusal counts against the node, unless it ends a session that has served: nodes evict
-    /// idle ones. A timeout and a lost result are counted elsewhere.
+    /// A refusal counts against the node, unless the request was wrong or it ends a session that
+    /// has served: nodes evict idle ones. A timeout and a lost result are counted elsewhere.
     fn note_refusal(&self, refused: &Refused) {
         let has_served = self.session.payer(|payer| payer.tally().paid > 0);
         let is_counted = self.watch.give_up.is_cancelled() || refused.reason == Reason::Gone;
-        if !(is_counted || has_served && refused.reason == Reason::Closed) {
+        let is_mistake = matches!(refused.reason.status(), 400 | 404 | 413);
+        if !(is_counted || is_mistake || has_served && refused.reason == Reason::Closed) {
             self.session.note_failure();
         }
         *lock(&self.watch.refusal) = Some(refused.clone());
@@ -184,39 +209,55 @@ impl Exchange {
             Outgoing::Http(request) => {
                 let response = request.build(client).send().await?;
                 if response.headers().get(http::DELIVERY).is_some_and(|way| way == http::STREAM) {
-                    return Ok(Err(response));
+                    // A failure is never streamed, so only its receipt can say what it cost.
+                    let is_success = response.status().as_u16() < 400;
+                    return is_success.then_some(Served::Begun(response)).ok_or(Trouble::Ended);
                 }
                 Unverified::read_http(&Received::read(response, limit).await?, limit)?
             }
         };
-        self.accept(reply).map(Ok)
+        self.accept(reply.only_if_usable(self.is_http)).map(Served::Ended)
     }
 
-    async fn cancel(&self, streamed: Option<B256>) -> Ending {
+    async fn cancel(&self, streamed: Option<&Seen>) -> Ending {
         let (keeper, session) = (&self.keeper, &self.session);
         let once = || async {
             let mut request =
                 session.payer(|payer| keeper.cancel(&session.target, payer, self.call))?;
-            // Under a key the node's copy is wanted, to be stored.
-            if let Some(hash) = streamed.filter(|_| !self.keyed) {
-                request = request.header(http::RECEIVED, hash.to_string());
+            // Under a key a response is stored, so without a copy here the node's is wanted.
+            if let Some(seen) = streamed.filter(|seen| !self.keyed || seen.copy.is_some()) {
+                request = request.header(http::RECEIVED, seen.hash().to_string());
             }
             let reply = keeper.receive_cancel(request).await?;
-            self.accept(if streamed.is_some() { reply.streamed() } else { reply })
+            self.accept(match streamed {
+                Some(seen) => seen.judge(reply),
+                None => reply.only_if_usable(self.is_http),
+            })
         };
         let cancel = async {
             let mut pauses = Pauses::up_to(LONGEST_PAUSE);
             loop {
                 match once().await {
                     Ok(ending) => return ending,
+                    Err(trouble) if trouble.disowns_session() => {
+                        session.retire();
+                        self.note(trouble);
+                    }
                     Err(trouble) => self.note(trouble),
                 }
                 pauses.next().await;
             }
         };
+        let turned_away = async {
+            session.closed.cancelled().await;
+            if self.watch.may_have_run.load(Relaxed) || lock(&self.watch.refusal).is_none() {
+                std::future::pending().await
+            }
+        };
         tokio::select! {
             biased;
             () = session.cleared.cancelled() => Ending::Cleared,
+            () = turned_away => Ending::Cleared,
             () = session.finished.cancelled() => Ending::Unknown,
             ending = cancel => ending,
         }
@@ -224,7 +265,11 @@ impl Exchange {
 
     fn accept(&self, reply: Unverified) -> Result<Ending, Trouble> {
         let (session, waited) = (&self.session, self.began_after.unwrap_or(self.started.elapsed()));
-        session.receive(self.call, &reply.receipt, reply.hash, waited, self.keeper.slow_after)?;
+        session.receive(self.call, &reply, waited, self.keeper.slow_after)?;
+        let has_run = reply.receipt.receipt.outcome != Outcome::Cancelled;
+        if has_run && self.watch.timed_out.load(Relaxed) {
+            session.excuse_failure();
+        }
         Ok(Ending::Answered(reply.into_answer(session.asset, session.terms.operator)))
     }
 
@@ -274,6 +319,10 @@ impl Exchange {
 }
 
 impl Watch {
+    pub fn has_trouble(&self) -> bool {
+        lock(&self.trouble).is_some()
+    }
+
     /// What last went wrong.
     pub fn trouble(&self) -> String {
         lock(&self.trouble).clone().unwrap_or_else(|| "the node did not answer in time".into())

@@ -3,8 +3,11 @@
 mod cancel;
 mod closing;
 mod exchange;
+mod missed;
+mod operator;
 mod relay;
 mod reply;
+mod seen;
 mod session;
 mod stream;
 mod transfers;
@@ -17,12 +20,16 @@ use std::{
 };
 
 use aioum_chain::{Block, Chain, Network, Sender, fetch::Fetcher, http, keys};
-use aioum_core::{SessionId, Signer};
+use aioum_core::{Address, SessionId, Signer};
 use tokio::{sync::OnceCell, time::Instant};
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::{
-    exchange::{Ending, Exchange, Outgoing},
+    exchange::{Ending, Exchange, Outgoing, Watch},
+    missed::{Fallback, Late, Missed, Pending, REPEAT_TIME},
+    operator::Operator,
     session::{Session, Ticket, UNANSWERED_CALLS, Wait},
+    stream::Stream,
 };
 use crate::{
     error::Result,
@@ -34,6 +41,8 @@ use crate::{
 
 /// Where sessions are kept under `AIOUM_HOME`.
 pub(crate) const HOME_FOLDER: &str = "agent";
+/// Past this many, operators with no session are forgotten. The store has what they owe.
+const REMEMBERED_OPERATORS: usize = 4096;
 
 /// The sessions that one owner has, and its ways to the chain and to nodes.
 pub(crate) struct Keeper {
@@ -43,6 +52,9 @@ pub(crate) struct Keeper {
     pub http: reqwest::Client,
     fetcher: OnceLock<Fetcher>,
     pub tasks: Tasks,
+    /// No call is accepted any more.
+    pub closing: CancellationToken,
+    pub missed: Missed,
     pub max_response_bytes: usize,
     pub slow_after: Duration,
     /// Pays for gas when no facilitator does.
@@ -50,6 +62,7 @@ pub(crate) struct Keeper {
     sender: OnceCell<Sender>,
     answers: OnceCell<Answers>,
     sessions: Mutex<BTreeMap<SessionId, Arc<Session>>>,
+    operators: Mutex<BTreeMap<Address, Arc<Operator>>>,
     follows_transfers: AtomicBool,
     final_block: tokio::sync::Mutex<Option<(Instant, Block)>>,
 }
@@ -81,12 +94,15 @@ impl Keeper {
             http: http::client(),
             fetcher: fetcher.map(OnceLock::from).unwrap_or_default(),
             tasks: Tasks::new(),
+            closing: CancellationToken::new(),
+            missed: Missed::new(),
             max_response_bytes,
             slow_after,
             signer,
             sender: OnceCell::new(),
             answers: OnceCell::new(),
             sessions: Mutex::default(),
+            operators: Mutex::default(),
             follows_transfers: AtomicBool::new(false),
             final_block: Default::default(),
         }))
@@ -109,12 +125,11 @@ impl Keeper {
         let this = self.clone();
         let inherit = async move {
             for mut stored in this.records.inherit().await? {
-                stored.record.inherited |=
-                    stored.record.phase == Phase::Open || !stored.progress.open.is_empty();
                 let ended = !matches!(
                     stored.record.phase,
                     Phase::Opening | Phase::Unconfirmed | Phase::Open
                 );
+                stored.record.inherited |= !ended;
                 let retired = ended || !adopted(&stored);
                 this.keep(stored, retired)?;
             }
@@ -126,7 +141,8 @@ impl Keeper {
     /// From now on the session is tended, and its open calls are brought to an end.
     pub fn keep(self: &Arc<Self>, stored: Stored, retired: bool) -> Result<Arc<Session>> {
         let open = stored.progress.open.clone();
-        let session = Session::new(self.chain.domain(), stored, retired);
+        let operator = self.operator(stored.record.terms.operator);
+        let session = Session::new(self.chain.domain(), stored, operator, retired);
         let session = Arc::new(session.map_err(|error| self.records.damaged(error))?);
         if retired {
             session.retire();
@@ -146,6 +162,14 @@ impl Keeper {
 
     pub fn session(&self, id: SessionId) -> Option<Arc<Session>> {
         lock(&self.sessions).get(&id).cloned()
+    }
+
+    pub fn operator(&self, address: Address) -> Arc<Operator> {
+        let mut operators = lock(&self.operators);
+        if operators.len() >= REMEMBERED_OPERATORS {
+            operators.retain(|_, operator| Arc::strong_count(operator) > 1);
+        }
+        operators.entry(address).or_default().clone()
     }
 
     pub async fn answers(&self) -> Result<&Answers> {

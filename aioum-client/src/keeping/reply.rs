@@ -2,27 +2,32 @@
 
 use aioum_chain::http::describe;
 use aioum_core::{
-    Address, Asset, B256, Operation, ReceiptError, SignedReceipt, response_hash,
+    Address, Asset, B256, Operation, Outcome, ReceiptError, SignedReceipt, response_hash,
     wire::{
-        Reason, Refused, Reply, ReplyError, header,
-        http::{self, End, TranscriptHasher},
+        FAULT_CALLER, META_FAULT, Reason, Refused, Reply, ReplyError, header,
+        http::{self, End, Transcript, TranscriptHasher},
     },
 };
+use bytes::Bytes;
 use reqwest::header::{HeaderMap, HeaderValue};
+use serde::Deserialize;
 
 use crate::{
     error::excerpt,
     response::Head,
     result::{Answer, Bill, Body},
-    transport::Received,
+    transport::{Received, tree},
 };
+
+/// A tool's error is short, so a longer result is not parsed a second time to look for one.
+const LONGEST_ERROR: usize = 64 << 10;
 
 /// A reply that is yet to be verified.
 pub(super) struct Unverified {
     pub receipt: SignedReceipt,
-    /// What to hold against the receipt, or `None` if the node says that the response is gone.
+    /// What to hold against the receipt. If it is `None`, a billed call counts as lost.
     pub hash: Option<B256>,
-    body: Body,
+    pub body: Body,
     head: Option<Head>,
 }
 
@@ -83,18 +88,53 @@ impl Unverified {
         })
     }
 
-    /// Takes the node's word for a response that we chose not to read to its end. A node gains
-    /// nothing by that which a short and wrong answer would not gain it.
+    /// Counts a billed answer as lost unless it is a whole success. Otherwise a node could bill
+    /// any number of errors, each outside the window.
+    pub fn only_if_usable(self, is_http: bool) -> Self {
+        let receipt = &self.receipt.receipt;
+        let is_billed = receipt.outcome == Outcome::Ok && self.hash == Some(receipt.response_hash);
+        let Body::Whole(body) = &self.body else { return self };
+        let is_usable = || match (&self.head, is_http) {
+            (Some(head), _) => head.status < 400,
+            (None, true) => Transcript::read(body)
+                .is_some_and(|whole| whole.end == End::Complete && whole.head.is_success()),
+            (None, false) => body.len() > LONGEST_ERROR || !is_tool_error(body),
+        };
+        if is_billed && !is_usable() { self.lost() } else { self }
+    }
+
+    /// Counts it as lost if it is billed.
+    pub fn lost(self) -> Self {
+        Self { hash: None, body: Body::Gone, ..self }
+    }
+
+    /// Counts it as delivered, for a response that was streamed or was too long to read.
     pub fn delivered(self) -> Self {
         Self { hash: Some(self.receipt.receipt.response_hash), ..self }
     }
 
-    /// The same, for a response whose bytes went to the caller as they came.
-    pub fn streamed(mut self) -> Self {
-        if self.hash != Some(self.receipt.receipt.response_hash) {
-            self.body = Body::Gone;
+    /// The same, with the payer's own copy of the response that the receipt names.
+    pub fn with_response(self, head: Head, body: Bytes) -> Self {
+        Self { head: Some(head), body: Body::Whole(body), ..self }.delivered()
+    }
+
+    /// Drops a body that is not the one which the receipt names.
+    pub fn verified_or_gone(self) -> Self {
+        let is_named = self.hash == Some(self.receipt.receipt.response_hash);
+        if is_named && matches!(self.body, Body::Whole(_)) { self } else { self.lost() }
+    }
+
+    /// Whether a call that gave no result says nothing of its operator.
+    pub fn is_callers_fault(&self) -> bool {
+        let is_mistake = |status| matches!(status, 400..500) && !matches!(status, 401 | 408 | 429);
+        match (&self.body, &self.head, self.receipt.receipt.outcome) {
+            (Body::Whole(_), Some(head), Outcome::Failed) => is_mistake(head.status),
+            (Body::Whole(body), None, Outcome::Failed) => match Transcript::read(body) {
+                Some(transcript) => is_mistake(transcript.head.status),
+                None => tree(body)["_meta"][META_FAULT] == FAULT_CALLER,
+            },
+            _ => false,
         }
-        self.delivered()
     }
 
     /// Call this once the receipt is verified.
@@ -116,6 +156,16 @@ pub(super) fn transcript_hasher(status: u16, headers: &HeaderMap) -> TranscriptH
     }))
 }
 
+fn is_tool_error(result: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Flag {
+        #[serde(default)]
+        is_error: bool,
+    }
+    serde_json::from_slice::<Flag>(result).is_ok_and(|flag| flag.is_error)
+}
+
 fn unproven(error: impl ToString) -> Trouble {
     Trouble::Unproven(excerpt(&error.to_string()))
 }
@@ -130,6 +180,11 @@ impl Trouble {
             Reason::UnknownSession | Reason::OverDeposit => !deposit_is_new,
             _ => true,
         }
+    }
+
+    /// Whether the node says that it does not take this session.
+    pub fn disowns_session(&self) -> bool {
+        matches!(self, Self::Refused(402, _))
     }
 
     pub fn describe(self) -> String {

@@ -6,15 +6,17 @@ use std::{
 };
 
 use aioum_core::{
-    Answer, Asset, B256, Call, Domain, Experience, Hold, Impostor, Outcome, Payer, PayerConfig,
-    ReceiptError, SessionId, SignedReceipt, Terms, Units,
+    Answer, Asset, Call, Domain, Experience, Hold, Impostor, Outcome, Payer, PayerConfig,
+    ReceiptError, SessionId, Terms, Units,
 };
-use tokio::{sync::Notify, task, time::Instant};
+use tokio::{task, time::Instant};
 use tokio_util::sync::CancellationToken;
 
+use super::{Operator, reply::Unverified};
 use crate::{
     lock,
-    store::{Progress, Record, Stored},
+    result::Body,
+    store::{Phase, Progress, Record, Stored},
     target::Target,
 };
 
@@ -36,10 +38,11 @@ pub(crate) struct Session {
     pub orphan: bool,
     /// Held for the whole of a deposit, and of a step towards closing.
     pub record: tokio::sync::Mutex<Record>,
-    /// Told when a call ends, a caller leaves or the session retires.
-    pub changed: Notify,
+    pub operator: Arc<Operator>,
     /// It takes no more calls.
     pub retired: CancellationToken,
+    /// The chain shows it closed.
+    pub closed: CancellationToken,
     /// The chain shows that its open calls were not billed, and never will be.
     pub cleared: CancellationToken,
     /// Its record is final or removed.
@@ -51,6 +54,8 @@ pub(crate) struct Session {
 
 struct State {
     payer: Payer,
+    /// The deposit that the chain shows. The payer may use as much of it as is flushed as signable.
+    funds: Units,
     experience: Experience,
     revision: u64,
     /// The callers that wait for an open call.
@@ -76,10 +81,18 @@ pub(crate) struct Ticket {
 }
 
 impl Session {
-    pub(super) fn new(domain: &Domain, stored: Stored, orphan: bool) -> Result<Self, Impostor> {
+    pub(super) fn new(
+        domain: &Domain,
+        stored: Stored,
+        operator: Arc<Operator>,
+        orphan: bool,
+    ) -> Result<Self, Impostor> {
         let Stored { number, record, progress, .. } = stored;
         let Progress { tally, experience, open } = progress;
         let payer = Payer::restore(record.payer_config(domain)?, tally, open);
+        if record.phase != Phase::Closed {
+            operator.window().join(&payer);
+        }
         let last_used = Instant::now();
         Ok(Self {
             id: record.id,
@@ -90,13 +103,15 @@ impl Session {
             mcp_url: record.target.route("mcp"),
             orphan,
             record: record.into(),
-            changed: Notify::new(),
+            operator,
             retired: CancellationToken::new(),
+            closed: CancellationToken::new(),
             cleared: CancellationToken::new(),
             finished: CancellationToken::new(),
             stored: Default::default(),
             state: State {
                 payer,
+                funds: 0,
                 experience,
                 revision: 0,
                 callers: 0,
@@ -120,7 +135,7 @@ impl Session {
         if unanswered >= UNANSWERED_CALLS {
             return Err(Wait::Unanswered(unanswered));
         }
-        state.payer.issue(call).map_err(|hold| match hold {
+        self.operator.window().issue(&mut state.payer, call).map_err(|hold| match hold {
             Hold::DepositShort { missing } => Wait::DepositShort { missing },
             Hold::WindowFull | Hold::WindowLost | Hold::IdInUse => Wait::WindowFull,
         })?;
@@ -128,6 +143,20 @@ impl Session {
         state.revision += 1;
         (state.last_used, state.awaits_first_call) = (Instant::now(), false);
         Ok(Ticket { session: self.clone(), price: state.payer.config().price })
+    }
+
+    /// For a caller that takes up a call which is open already.
+    pub(super) fn ticket(self: &Arc<Self>) -> Ticket {
+        let mut state = lock(&self.state);
+        state.callers += 1;
+        Ticket { session: self.clone(), price: state.payer.config().price }
+    }
+
+    /// Gives up its place in the queue for the operator's window.
+    pub fn stop_waiting(&self) {
+        if self.operator.window().stop_waiting(self.id) {
+            self.operator.changed.notify_waiters();
+        }
     }
 
     /// Lets the session's other calls that are ready take the same step, so that they all share
@@ -146,36 +175,55 @@ impl Session {
         }
     }
 
-    /// Lets calls be issued against what the chain shows.
-    pub fn set_funds(&self, price: Units, deposited: Units, window: Units) {
+    /// Lets calls be issued against the `funds` that the chain shows, as far as they are `signable`.
+    pub fn set_funds(&self, price: Units, funds: Units, signable: Units, window: Units) {
         let mut state = lock(&self.state);
+        let deposited = funds.min(signable);
         let config = PayerConfig { price, deposited, window, ..state.payer.config().clone() };
         state.payer = Payer::restore(config, state.payer.tally(), state.payer.open_calls());
+        state.funds = funds;
         (state.last_used, state.awaits_first_call) = (Instant::now(), true);
+    }
+
+    pub fn set_signable(&self, signable: Units) {
+        let mut state = lock(&self.state);
+        let deposited = state.funds.min(signable);
+        state.payer.set_deposited(deposited);
+    }
+
+    pub fn funds(&self) -> Units {
+        lock(&self.state).funds
     }
 
     /// Checks a reply that came `waited` after its call, and ends the call.
     pub(super) fn receive(
         &self,
         call: Call,
-        receipt: &SignedReceipt,
-        response_hash: Option<B256>,
+        reply: &Unverified,
         waited: Duration,
         slow_after: Duration,
-    ) -> Result<Answer, ReceiptError> {
+    ) -> Result<(), ReceiptError> {
+        let is_callers_fault = reply.is_callers_fault();
         let mut state = lock(&self.state);
-        let answer = state.payer.receive(call, receipt, response_hash)?;
+        let answer = state.payer.receive(call, &reply.receipt, reply.hash)?;
+        let mut window = self.operator.window();
+        window.observe(&state.payer);
+        if answer == Answer::Delivered && matches!(reply.body, Body::LongerThan(_)) {
+            window.add_oversized();
+        }
+        drop(window);
         state.revision += 1;
         state.last_wait = waited;
         match answer {
             Answer::Delivered if waited < slow_after => state.experience.prompt += 1,
             Answer::Delivered => state.experience.slow += 1,
             Answer::Unbilled(Outcome::Cancelled) => {}
+            Answer::Gone | Answer::Unbilled(_) if is_callers_fault => {}
             Answer::Gone | Answer::Unbilled(_) => state.experience.failed += 1,
         }
         drop(state);
-        self.changed.notify_waiters();
-        Ok(answer)
+        self.operator.changed.notify_waiters();
+        Ok(())
     }
 
     /// Ends a call that never left this machine.
@@ -184,7 +232,7 @@ impl Session {
         state.payer.withdraw(call.id);
         state.revision += 1;
         drop(state);
-        self.changed.notify_waiters();
+        self.operator.changed.notify_waiters();
     }
 
     /// Counts a call that the node did not answer, or turned down, against its rating.
@@ -194,12 +242,25 @@ impl Session {
         state.revision += 1;
     }
 
+    /// Takes back the failure of a call that was answered after its caller's timeout.
+    pub(super) fn excuse_failure(&self) {
+        let mut state = lock(&self.state);
+        state.experience.failed = state.experience.failed.saturating_sub(1);
+        state.revision += 1;
+    }
+
+    /// The calls of its operator's window that it holds with nobody waiting for any of them.
+    pub fn idle_share(&self) -> Units {
+        let state = lock(&self.state);
+        if state.callers == 0 { state.payer.calls_at_risk() } else { 0 }
+    }
+
     pub fn retire(&self) {
         // Under the lock, so that no call is issued after this returns.
         let state = lock(&self.state);
         self.retired.cancel();
         drop(state);
-        self.changed.notify_waiters();
+        self.operator.changed.notify_waiters();
     }
 
     /// Gives its unused deposit back to the budget, once it has served the call that paid for it.
@@ -235,16 +296,19 @@ impl Session {
         lock(&self.state).last_used
     }
 
-    /// Waits for its callers, and then for `grace` at most for the calls that have none.
-    pub(super) async fn drained(&self, grace: Duration) {
+    pub(super) async fn callers_gone(&self) {
         self.until(|state| state.callers == 0).await;
-        let ended = self.until(|state| state.payer.open_calls().len() == 0);
-        _ = tokio::time::timeout(grace, ended).await;
+    }
+
+    /// Waits for `grace` at most until no call is open, and gives whether none is.
+    pub(super) async fn drained(&self, grace: Duration) -> bool {
+        let ended = self.until(|state| state.callers + state.payer.open_calls().len() == 0);
+        tokio::time::timeout(grace, ended).await.is_ok()
     }
 
     async fn until(&self, holds: impl Fn(&State) -> bool) {
         loop {
-            let changed = self.changed.notified();
+            let changed = self.operator.changed.notified();
             if holds(&lock(&self.state)) {
                 return;
             }
@@ -256,6 +320,6 @@ impl Session {
 impl Drop for Ticket {
     fn drop(&mut self) {
         lock(&self.session.state).callers -= 1;
-        self.session.changed.notify_waiters();
+        self.session.operator.changed.notify_waiters();
     }
 }

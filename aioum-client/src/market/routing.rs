@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Result},
     keeping::Session,
     lock,
-    result::Answer,
+    result::{Answer, Body},
 };
 
 /// What a try says of its node.
@@ -37,6 +37,8 @@ impl Verdict {
     /// An HTTP status below 500 is an answer to the request as it was made.
     fn of(outcome: &Result<Bought>) -> Self {
         let failed = match outcome {
+            Ok(Bought::Answer(Answer { body: Body::LongerThan(_), .. })) => return Self::Ours,
+            Ok(Bought::Answer(answer)) if answer.is_lost() => return Self::Lost,
             Ok(Bought::Answer(Answer { bill, .. })) => {
                 bill.outcome != Outcome::Ok && bill.head.as_ref().is_none_or(|h| h.status >= 500)
             }
@@ -101,7 +103,11 @@ impl Market {
         };
         let (mut tried, mut all_rejected) = (Vec::new(), true);
         loop {
-            let outcome = buy_at(&node).await;
+            let mut outcome = buy_at(&node).await;
+            if let Ok(Bought::Response(response)) = &mut outcome {
+                let (route, node) = (route.clone(), node.clone());
+                response.on_failure(move |_| route.failed(&node));
+            }
             let verdict = Verdict::of(&outcome);
             self.note(&route, &node, verdict);
             if !matches!(verdict, Verdict::Rejected | Verdict::Absent) {

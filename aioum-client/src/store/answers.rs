@@ -20,7 +20,7 @@ const FILE: &str = "answers.sqlite";
 const KEPT_SECONDS: u64 = 7 * 24 * 3600;
 const KEPT_KEYS: u32 = 100_000;
 /// Past this the oldest responses go. Their keys stay, so that they are not paid for again.
-const KEPT_BYTES: usize = 64 << 20;
+pub(crate) const KEPT_BYTES: usize = 64 << 20;
 
 const FORMAT: Format = Format {
     name: "store of answers",

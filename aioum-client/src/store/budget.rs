@@ -48,6 +48,8 @@ pub(crate) struct Usage {
     pub held: Units,
     /// The part of `held` that closing sessions would give back at once.
     pub returnable: Units,
+    /// All that cannot be spent now: `spent`, and what sessions that have ended still hold.
+    pub committed: Units,
 }
 
 /// What a budget covers.
@@ -112,15 +114,21 @@ impl Db<'_> {
             spent: finished,
             held: finished,
             returnable: sessions.iter().map(unused).sum(),
+            committed: finished,
         };
         for Stored { record, progress, .. } in &sessions {
             usage.spent += record.spent(progress);
             usage.held += record.held(progress);
+            usage.committed += match record.phase {
+                Phase::Opening | Phase::Open => record.spent(progress),
+                _ => record.held(progress),
+            };
         }
         for transfer in self.transfers("budget = ?2", &budget.name)? {
             let units = if transfer.asset == budget.asset { transfer.transfer.value } else { 0 };
             usage.spent += if transfer.declined { 0 } else { units };
             usage.held += units;
+            usage.committed += units;
         }
         Ok(Account { usage, sessions, contended: now() < contended_at + SHARING_SECONDS })
     }
@@ -145,7 +153,9 @@ impl Db<'_> {
         let returnable: Units = sessions.iter().map(unused).sum();
         let in_budget = wish.limit.saturating_sub(usage.held.saturating_sub(returnable));
         let of_balance = in_budget >= wish.least && wish.balance < wish.least;
-        let passing = in_budget.min(free + returnable) >= wish.least;
+        let refunds: Units = sessions.iter().map(refund).sum();
+        let in_account = wish.balance.saturating_sub(leaving) + refunds;
+        let passing = in_budget.min(in_account) >= wish.least;
         if passing {
             self.ask_back(&wish.budget, &sessions, wish.least - free)?;
         }
@@ -195,6 +205,17 @@ impl Db<'_> {
 fn unused(Stored { record, progress, .. }: &Stored) -> Units {
     match record.phase {
         Phase::Unconfirmed | Phase::Leaving => 0,
+        Phase::Closing if record.sealed.is_some() => 0,
         _ => record.held(progress).saturating_sub(record.billed(progress)),
+    }
+}
+
+/// What a session may give back to the account without waiting for a deadline.
+fn refund(Stored { record, progress, .. }: &Stored) -> Units {
+    match record.phase {
+        Phase::Opening | Phase::Open | Phase::Closing => {
+            record.reserved.saturating_sub(record.billed(progress))
+        }
+        _ => 0,
     }
 }

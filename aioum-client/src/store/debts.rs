@@ -4,18 +4,24 @@ use aioum_chain::{
     rusqlite::{self, params},
     store::StoreError,
 };
-use aioum_core::{Address, Asset, Units};
+use aioum_core::{Address, Exposure, SessionId, Units};
 
 use super::{Db, Phase, Records, Stored, parsed};
 use crate::report::Debt;
 
-/// How far an operator can be trusted with one asset.
+/// How far an operator can be trusted.
+#[derive(Default)]
 pub(crate) struct Standing {
     pub debts: Vec<Debt>,
-    /// What is signed and not delivered, in sessions that have ended and are not settled.
-    pub in_doubt: Units,
+    /// Its debts, in calls.
+    pub owed: Units,
+    /// The calls that are signed for and not delivered, in sessions that have ended unsettled.
+    pub unsettled: Units,
     /// Whether one of those is being settled now.
     pub settling: bool,
+    /// The sessions that it could still settle, or show results for, if it is back.
+    pub outstanding: Vec<SessionId>,
+    pub exposure: Exposure,
 }
 
 impl Records {
@@ -33,18 +39,32 @@ impl Records {
         .await
     }
 
-    pub async fn standing(&self, operator: Address, asset: Asset) -> Result<Standing, StoreError> {
+    pub async fn standing(&self, operator: Address) -> Result<Standing, StoreError> {
         self.read(move |db| {
-            let mut debts = db.debts()?;
-            debts.retain(|debt| debt.operator == operator);
-            let mut standing = Standing { debts, in_doubt: 0, settling: false };
-            for Stored { record, progress, .. } in db.sessions("finished = ?2", false)? {
-                let ended = matches!(record.phase, Phase::Closing | Phase::Leaving);
-                if ended && record.terms.operator == operator && record.asset == asset {
-                    standing.in_doubt += progress.tally.signed.saturating_sub(progress.tally.paid);
-                    standing.settling |= record.phase == Phase::Closing;
+            let mut standing = Standing { debts: db.debts()?, ..Standing::default() };
+            standing.debts.retain(|debt| debt.operator == operator);
+            for debt in &standing.debts {
+                // An x402 payment has no session, and is one call.
+                let session = db.sessions("id = ?2", debt.session.to_string())?.pop();
+                let calls = session.map_or(1, |session| session.record.shortfall_in_calls());
+                standing.owed += calls;
+                standing.exposure.sessions.insert(debt.session, calls);
+            }
+            let sessions = db.sessions("finished = ?2", false)?.into_iter();
+            for Stored { record, progress, .. } in
+                sessions.filter(|s| s.record.terms.operator == operator)
+            {
+                if matches!(record.phase, Phase::Closing | Phase::Leaving) {
+                    let calls = progress.tally.calls_at_risk(record.price);
+                    standing.unsettled += calls;
+                    standing.exposure.sessions.insert(record.id, calls);
+                }
+                standing.settling |= record.phase == Phase::Closing;
+                if record.phase == Phase::Leaving || record.shortfall > 0 {
+                    standing.outstanding.push(record.id);
                 }
             }
+            standing.exposure.transfers = db.unserved_transfers(operator)?;
             Ok(standing)
         })
         .await

@@ -22,10 +22,11 @@ use aioum_core::Asset;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) use self::{
-    answers::{Answers, KeyClaim, Known, Sent},
+    answers::{Answers, KEPT_BYTES, KeyClaim, Known, Sent},
     budget::{Grant, Shortage, Wish},
+    debts::Standing,
     owner::{Owner, lock_file},
-    record::{Phase, Progress, Record, Stored},
+    record::{Phase, Progress, Record, Stored, signable_for},
     transfers::{ExactPayment, Fate, TransferRecord},
 };
 

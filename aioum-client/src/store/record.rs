@@ -40,17 +40,29 @@ pub(crate) struct Record {
     pub phase: Phase,
     /// The highest total deposit that was ever authorised.
     pub reserved: Units,
+    /// No voucher is above this. It is flushed in steps, so it holds after a power cut.
+    #[serde(default)]
+    pub signable: Option<Units>,
+    /// The highest voucher there can be, once the node has kept the session from closing.
+    #[serde(default)]
+    pub sealed: Option<Units>,
     /// When the last signed authorisation to open expires, or zero if none has left.
     pub authorized_until: Timestamp,
     /// Whether the open may be in a transaction of the client's own, which never expires.
     pub sent_directly: bool,
-    /// Whether an owner left it in use or with calls open, so that results may be uncounted.
+    /// Whether an owner left it in use, so that results may be uncounted.
     pub inherited: bool,
     pub rated: bool,
     /// What is on the books as taken and not delivered.
     pub shortfall: Units,
+    /// Whether that has no innocent cause.
+    #[serde(default)]
+    pub overcharged: bool,
     /// A block that is no older than the close.
     pub closed_by_block: u64,
+    /// When the close was first seen.
+    #[serde(default)]
+    pub closed_at: Timestamp,
 
     // As the chain last showed them.
     pub status: SessionStatus,
@@ -99,12 +111,16 @@ impl Record {
             node_key,
             phase: Phase::Opening,
             reserved: terms.deposit,
+            signable: Some(signable_for(terms.max_price, terms.deposit)),
+            sealed: None,
             authorized_until: 0,
             sent_directly: false,
             inherited: false,
             rated: false,
             shortfall: 0,
+            overcharged: false,
             closed_by_block: 0,
+            closed_at: 0,
             status: SessionStatus::None,
             price: terms.max_price,
             deposited: 0,
@@ -152,23 +168,62 @@ impl Record {
     /// The same, and the calls whose outcome is not known.
     pub fn spent(&self, progress: &Progress) -> Units {
         let Tally { paid, lost, .. } = progress.tally;
-        let open = self.price.saturating_mul(progress.open.len() as Units);
+        let open = self.unanswered(progress);
         if self.status.is_closed() { self.taken } else { self.taken.max(paid + lost + open) }
     }
 
-    /// Whether the shortfall has no innocent cause. An honest node's results expire too.
-    pub fn is_overcharged(&self, progress: &Progress) -> bool {
-        !self.inherited && self.shortfall > progress.tally.lost
+    fn unanswered(&self, progress: &Progress) -> Units {
+        self.price.saturating_mul(progress.open.len() as Units)
+    }
+
+    /// Holds what the operator took against what it delivered.
+    pub fn judge(&mut self, progress: &Progress) {
+        let shortfall = progress.tally.shortfall(self.taken, self.unanswered(progress));
+        self.shortfall = shortfall.units;
+        self.overcharged = shortfall.is_theft && !self.inherited;
+    }
+
+    pub fn shortfall_in_calls(&self) -> Units {
+        self.shortfall.div_ceil(self.price.max(1))
+    }
+
+    /// Whether it closed for so little that no call without a receipt was billed.
+    pub fn clears_open_calls(&self, progress: &Progress) -> bool {
+        self.status.is_closed() && self.taken <= progress.tally.paid + progress.tally.lost
+    }
+
+    /// Whether the node could yet make its shortfall good, by showing results that it billed.
+    pub fn awaits_results(&self, progress: &Progress) -> bool {
+        self.shortfall > progress.tally.lost && !progress.open.is_empty()
+    }
+
+    /// The most that a voucher may be signed for.
+    pub fn signable(&self) -> Units {
+        self.signable.unwrap_or(self.reserved).min(self.reserved)
+    }
+
+    /// Frees the budget of a deposit that is stuck at its node, and that nothing will be signed
+    /// for any more. An earlier owner may have signed more than its last write shows.
+    pub fn seal(&mut self, progress: &Progress) {
+        let highest = if self.inherited { self.signable() } else { progress.tally.signed };
+        self.sealed.get_or_insert(highest);
     }
 
     /// What it takes of its budget.
     pub fn held(&self, progress: &Progress) -> Units {
-        match self.phase {
+        let signed = self.taken.max(progress.tally.signed);
+        match (self.phase, self.sealed) {
             // If a reorg undoes the close, the node can take its highest voucher.
-            Phase::Closed | Phase::Final => self.taken.max(progress.tally.signed),
+            (Phase::Closed | Phase::Final, _) => signed,
+            (Phase::Closing | Phase::Leaving, Some(sealed)) => signed.max(sealed),
             _ => self.reserved,
         }
     }
+}
+
+/// A quarter of the deposit above what is `needed`, so that a deposit takes four flushes at most.
+pub(crate) fn signable_for(needed: Units, deposit: Units) -> Units {
+    needed.saturating_add(deposit / 4)
 }
 
 fn write_key<S: Serializer>(key: &LocalSigner, serializer: S) -> Result<S::Ok, S::Error> {

@@ -77,7 +77,8 @@ impl Records {
             if record.phase == Phase::Final {
                 db.add_spent(&budget, record.asset.amount(record.taken))?;
                 let prune = "DELETE FROM sessions WHERE number IN (SELECT number FROM sessions
-                    WHERE chain = ? AND finished = 1 ORDER BY changed DESC LIMIT -1 OFFSET ?)";
+                    WHERE chain = ?1 AND finished = 1 ORDER BY changed DESC LIMIT -1 OFFSET ?2)
+                    AND id NOT IN (SELECT session FROM debts WHERE chain = ?1)";
                 db.sql.execute(prune, params![db.scope.chain, HISTORY])?;
             }
             Ok(())

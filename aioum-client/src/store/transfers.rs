@@ -40,6 +40,12 @@ impl TransferRecord {
     pub fn expires(&self) -> Timestamp {
         self.transfer.valid_before.saturating_to()
     }
+
+    /// Without a receipt, a lost reply and a theft look the same, so it is never certain.
+    fn debt(&self, shortfall: Amount) -> Debt {
+        let session = self.transfer.nonce.into();
+        Debt { operator: self.transfer.to, session, shortfall, certain: false }
+    }
 }
 
 impl Records {
@@ -51,9 +57,7 @@ impl Records {
         window: Units,
     ) -> Result<Option<Grant<()>>, StoreError> {
         self.write(move |db| {
-            let mut held = db.transfers("?2", true)?;
-            held.retain(|other| other.transfer.to == record.transfer.to && other.expires() > now());
-            if held.len() as Units >= window {
+            if db.unserved_transfers(record.transfer.to)? >= window {
                 return Ok(None);
             }
             let insert = |_| {
@@ -67,6 +71,16 @@ impl Records {
         .await
     }
 
+    /// Puts a transfer in the place of the one with its nonce. False if that is off the record.
+    pub async fn renew_transfer(&self, record: TransferRecord) -> Result<bool, StoreError> {
+        self.write(move |db| db.replace_transfer(&record)).await
+    }
+
+    /// A transfer that was served turned out to buy no answer.
+    pub async fn note_transfer_lost(&self, record: TransferRecord) -> Result<(), StoreError> {
+        self.write_unsynced(move |db| db.set_debt(&record.debt(record.amount()))).await
+    }
+
     pub async fn own_transfers(&self) -> Result<Vec<TransferRecord>, StoreError> {
         self.read(|db| db.transfers("owner = ?2", &db.scope.owner.name)).await
     }
@@ -78,21 +92,16 @@ impl Records {
         fate: Fate,
     ) -> Result<(), StoreError> {
         self.write_unsynced(move |db| {
-            let (chain, nonce) = (&db.scope.chain, record.transfer.nonce.to_string());
             if fate == Fate::Declined {
-                let declined = to_json(&TransferRecord { declined: true, ..record });
-                let update = "UPDATE transfers SET record = ? WHERE chain = ? AND nonce = ?";
-                return db.sql.execute(update, [&declined, chain, &nonce]).map(drop);
+                return db.replace_transfer(&TransferRecord { declined: true, ..record }).map(drop);
             }
             let budget = db.take_transfer(&record)?;
             budget.as_ref().map_or(Ok(()), |budget| db.add_spent(budget, record.amount()))?;
             let shortfall =
                 if fate == Fate::Served { record.asset.amount(0) } else { record.amount() };
-            // Without a receipt, a lost reply and a theft look the same.
-            let (operator, session) = (record.transfer.to, record.transfer.nonce.into());
             match (fate, budget) {
                 (Fate::Cashed, None) => Ok(()),
-                _ => db.set_debt(&Debt { operator, session, shortfall, certain: false }),
+                _ => db.set_debt(&record.debt(shortfall)),
             }
         })
         .await
@@ -113,6 +122,18 @@ impl Db<'_> {
     ) -> rusqlite::Result<Vec<TransferRecord>> {
         let query = format!("SELECT record FROM transfers WHERE chain = ?1 AND {condition}");
         self.rows(&query, rusqlite::params![self.scope.chain, value], |row| from_json(row, 0))
+    }
+
+    /// How many transfers a seller could use without having served them.
+    pub(super) fn unserved_transfers(&self, seller: Address) -> rusqlite::Result<Units> {
+        let is_held = |held: &TransferRecord| held.transfer.to == seller && held.expires() > now();
+        Ok(self.transfers("?2", true)?.into_iter().filter(is_held).count() as Units)
+    }
+
+    fn replace_transfer(&self, record: &TransferRecord) -> rusqlite::Result<bool> {
+        let update = "UPDATE transfers SET record = ? WHERE chain = ? AND nonce = ?";
+        let values = [&to_json(record), &self.scope.chain, &record.transfer.nonce.to_string()];
+        Ok(self.sql.execute(update, values)? == 1)
     }
 
     /// Removes a transfer, and gives its budget if it was still there.

@@ -21,16 +21,16 @@ use crate::scene::{Scene, usdc};
 const MIB: usize = 1 << 20;
 
 /// An API, and a node that sells it under `/api`.
-struct Api {
+pub struct Api {
     upstream: Server,
-    proxy: FaultProxy,
+    pub proxy: FaultProxy,
     /// Lets `/events` go on from its first event.
-    gate: Arc<Semaphore>,
+    pub gate: Arc<Semaphore>,
     _node: Node,
 }
 
 impl Api {
-    async fn open(scene: &Scene) -> Self {
+    pub async fn open(scene: &Scene) -> Self {
         let gate = Arc::new(Semaphore::new(0));
         let events = |last: fn() -> std::io::Result<&'static str>| {
             let gate = gate.clone();
@@ -49,7 +49,13 @@ impl Api {
             let piece = Bytes::from(vec![7; MIB]);
             Body::from_stream(stream::repeat(piece).take(20).map(Ok::<_, std::io::Error>))
         };
+        let slow_gate = gate.clone();
+        let slow = async move |headers: HeaderMap| {
+            slow_gate.acquire().await.unwrap().forget();
+            format!("for {:?}", headers.get("authorization"))
+        };
         let routes = Router::new()
+            .route("/slow", post(slow))
             .route("/echo", post(echo))
             .route("/broken", get(async || (StatusCode::INTERNAL_SERVER_ERROR, "oops")))
             .route("/no-credit", get(async || (StatusCode::PAYMENT_REQUIRED, "top up")))
@@ -69,7 +75,7 @@ impl Api {
         Self { upstream, proxy, gate, _node }
     }
 
-    async fn get(&self, agent: &Agent, path: &str) -> Response {
+    pub async fn get(&self, agent: &Agent, path: &str) -> Response {
         agent.request("get", &format!("{}/api{path}", self.proxy.url()), &[], "").await.unwrap()
     }
 }
@@ -79,7 +85,7 @@ fn mine() -> [(String, String); 1] {
 }
 
 /// Closes, and checks that this many calls were paid and that the node owes nothing.
-async fn settle(scene: &Scene, agent: Agent, calls: u128) {
+pub async fn settle(scene: &Scene, agent: Agent, calls: u128) {
     assert_eq!(agent.close().await.unwrap().len(), 1);
     assert_eq!((scene.outlay().await, agent.spent().await.unwrap()), (usdc(calls), usdc(calls)));
     assert_eq!(scene.state().await.debts().await.unwrap(), []);
@@ -161,6 +167,21 @@ async fn a_stream_that_the_seller_breaks_off_is_an_error_and_free() {
         assert_error!(response.chunk().await, Error::NotServed { .. });
     }
     settle(&scene, agent, 0).await;
+}
+
+#[tokio::test]
+async fn a_large_keyed_response_is_given_again_with_its_headers() {
+    let scene = scene!();
+    let (api, agent) = (Api::open(&scene).await, scene.agent("10 USDC").await);
+    let (url, order) = (format!("{}/api/large", api.proxy.url()), CallOptions::keyed("large"));
+    let mut heads = Vec::new();
+    for _ in 0..2 {
+        let response = agent.request_with("GET", &url, &[], "", &order).await.unwrap();
+        heads.push(response.headers.clone());
+        assert!(response.bytes().await.unwrap() == vec![7; 20 * MIB]);
+    }
+    assert_eq!(heads[0], heads[1]);
+    settle(&scene, agent, 1).await;
 }
 
 #[tokio::test]

@@ -1,22 +1,28 @@
 //! A staked, listed node that says whatever a test tells it to.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use aioum_client::{Agent, CallOptions, CallResult, Error};
+use aioum_client::{Agent, Bytes, CallOptions, CallResult, Error};
 use aioum_core::{
-    B256, Call, Hello, Outcome, Payment, Receipt, Redemption, SignedReceipt, Units, response_hash,
-    wire::{CancelRequest, Offer, Reason, Refused, ToolCall, header, result_body},
+    B256, Call, Hello, Outcome, Payment, Receipt, Redemption, ServiceId, SignedReceipt, Units,
+    response_hash,
+    wire::{CancelRequest, Offer, Reason, Refused, ToolCall, header, http, result_body},
 };
 use aioum_devnet::testing::{TestNet, USDC, key};
 use aioum_serve::{Server, bind, loopback};
 use axum::{
     Json, Router,
     extract::{RawQuery, State},
-    http::StatusCode,
+    http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 use serde_json::{Value, json, value::RawValue};
+
+use crate::scene::fresh;
 
 pub const ACCOUNT: usize = 4;
 const RESULT: &[u8] = br#"{"content":[{"type":"text","text":"42"}]}"#;
@@ -36,10 +42,28 @@ pub enum Lie {
     /// Says that it succeeded, and that the result is gone.
     Gone,
     Fail,
+    /// Bills an error.
+    BillError,
+    /// Bills a result of this many bytes.
+    Flood(usize),
+    /// Answers, to the call and to the cancel, only after this long.
+    Late(Duration),
+    /// Over HTTP: streams this body, and then bills for something else.
+    Stream(&'static str, Proof),
+}
+
+/// What a cancel gives for a stream, beside a receipt that bills it.
+#[derive(Clone, Copy)]
+pub enum Proof {
+    Gone,
+    /// These bytes, which the receipt names.
+    Transcript(&'static [u8]),
 }
 
 pub struct Script {
     pub offer: Offer,
+    /// The service of each tool that is not sold by `offer`.
+    pub services: Vec<(String, ServiceId)>,
     pub hello_key: usize,
     pub lie: Lie,
     pub payments: Vec<Payment>,
@@ -58,12 +82,19 @@ impl Liar {
         let service_id = net.list_service(ACCOUNT, &[(asset, USDC)]).await;
         let offer =
             Offer { domain: *net.chain().domain(), service_id, operator, asset, price: USDC };
-        let script = Script { offer, hello_key: ACCOUNT, lie: Lie::None, payments: Vec::new() };
+        let script = Script {
+            offer,
+            services: Vec::new(),
+            hello_key: ACCOUNT,
+            lie: Lie::None,
+            payments: Vec::new(),
+        };
         let script = Arc::new(Mutex::new(script));
         let routes = Router::new()
             .route("/hello", get(hello))
             .route("/mcp", post(call))
             .route("/cancel", post(cancel))
+            .route("/api/{*path}", get(request))
             .with_state(script.clone());
         Self { script, server: Server::start(bind(loopback(0)).await.unwrap(), routes) }
     }
@@ -73,7 +104,32 @@ impl Liar {
     }
 
     pub async fn call(&self, agent: &Agent, options: &CallOptions) -> Result<CallResult, Error> {
-        agent.call_json(&self.server.url(), "ask", "{}", options).await
+        self.call_tool(agent, "ask", options).await
+    }
+
+    /// No call repeats another.
+    pub async fn call_tool(
+        &self,
+        agent: &Agent,
+        tool: &str,
+        options: &CallOptions,
+    ) -> Result<CallResult, Error> {
+        agent.call_json(&self.url(), tool, json!({"n": fresh()}).to_string(), options).await
+    }
+
+    pub async fn get(&self, agent: &Agent) -> Result<Bytes, Error> {
+        let url = format!("{}/api/{}", self.url(), fresh());
+        agent.request("GET", &url, &[], "").await?.bytes().await
+    }
+
+    pub fn url(&self) -> String {
+        self.server.url()
+    }
+
+    /// Lists another service, which sells `tool`.
+    pub async fn list(&self, net: &TestNet, tool: &str) {
+        let service = net.list_service(ACCOUNT, &[(net.deployments().usdc, USDC)]).await;
+        self.script.lock().unwrap().services.push((tool.into(), service));
     }
 
     /// The highest voucher that it holds for each session, oldest session first.
@@ -110,17 +166,24 @@ async fn hello(State(script): State<Shared>, RawQuery(query): RawQuery) -> Json<
 }
 
 async fn call(State(script): State<Shared>, Json(request): Json<Value>) -> Response {
-    let script = &mut *script.lock().unwrap();
-    let Ok(payment) = serde_json::from_str(&request["params"]["payment"].to_string()) else {
-        let accepts = json!({"accepts": [script.offer.requirements(60)]});
-        return (StatusCode::PAYMENT_REQUIRED, Json(accepts)).into_response();
+    let params = &request["params"];
+    let tool = params["name"].as_str().unwrap();
+    let Ok(payment) = serde_json::from_str(&params["payment"].to_string()) else {
+        return demand(&script, tool);
     };
-    script.payments.push(payment);
-    let hash = ToolCall::new("ask", "{}").unwrap().request_hash();
+    let lie = note(&script, payment).await;
+    let script = &*script.lock().unwrap();
+    let hash = ToolCall::new(tool, &params["arguments"].to_string()).unwrap().request_hash();
     let signed = |signer, outcome| receipt(script, signer, &payment, hash, outcome, RESULT);
-    let result = |bytes| result_body(RawValue::NULL, bytes);
-    match script.lie {
-        Lie::None => (signed(ACCOUNT, Outcome::Ok), result(RESULT)).into_response(),
+    let result = |bytes: &[u8]| result_body(RawValue::NULL, bytes);
+    let billed = |bytes: &[u8]| {
+        (receipt(script, ACCOUNT, &payment, hash, Outcome::Ok, bytes), result(bytes))
+            .into_response()
+    };
+    match lie {
+        Lie::None | Lie::Late(_) | Lie::Stream(..) => billed(RESULT),
+        Lie::BillError => billed(br#"{"content":[],"isError":true}"#),
+        Lie::Flood(bytes) => billed(json!({"content": "x".repeat(bytes)}).to_string().as_bytes()),
         Lie::Swap => (signed(ACCOUNT, Outcome::Ok), result(b"{}")).into_response(),
         Lie::Forge => (signed(7, Outcome::Ok), result(RESULT)).into_response(),
         Lie::Gone => (StatusCode::GONE, signed(ACCOUNT, Outcome::Ok)).into_response(),
@@ -134,15 +197,51 @@ async fn call(State(script): State<Shared>, Json(request): Json<Value>) -> Respo
     }
 }
 
+async fn request(State(script): State<Shared>, uri: Uri, headers: HeaderMap) -> Response {
+    let Some(payment) = headers.get(http::PAYMENT) else { return demand(&script, "") };
+    let payment = header::decode(payment.as_bytes()).unwrap();
+    if let Lie::Stream(body, _) = note(&script, payment).await {
+        return ([(http::DELIVERY, http::STREAM)], body).into_response();
+    }
+    let hash = http::request_hash("GET", uri.path(), b"");
+    let script = &*script.lock().unwrap();
+    let billed = receipt(script, ACCOUNT, &payment, hash, Outcome::Ok, b"500\n\n\n\x01");
+    (StatusCode::INTERNAL_SERVER_ERROR, billed, [(http::DELIVERY, http::WHOLE)]).into_response()
+}
+
 async fn cancel(State(script): State<Shared>, Json(request): Json<CancelRequest>) -> Response {
-    let script = &mut *script.lock().unwrap();
     let CancelRequest { request_hash, payment } = request;
-    script.payments.push(payment);
-    match script.lie {
-        Lie::Demand(_) => receipt(script, ACCOUNT, &payment, request_hash, Outcome::Cancelled, b"")
-            .into_response(),
+    let lie = note(&script, payment).await;
+    let script = &*script.lock().unwrap();
+    let signed = |outcome, bytes| receipt(script, ACCOUNT, &payment, request_hash, outcome, bytes);
+    match lie {
+        Lie::Demand(_) => signed(Outcome::Cancelled, b"").into_response(),
+        Lie::Stream(_, Proof::Gone) => {
+            (StatusCode::GONE, signed(Outcome::Ok, RESULT)).into_response()
+        }
+        Lie::Stream(_, Proof::Transcript(bytes)) => {
+            (signed(Outcome::Ok, bytes), bytes).into_response()
+        }
         _ => StatusCode::GATEWAY_TIMEOUT.into_response(),
     }
+}
+
+fn demand(script: &Shared, tool: &str) -> Response {
+    let Script { offer, services, .. } = &*script.lock().unwrap();
+    let listed = services.iter().find(|(name, _)| name == tool);
+    let offer = Offer { service_id: listed.map_or(offer.service_id, |(_, id)| *id), ..*offer };
+    let accepts = json!({"accepts": [offer.requirements(60)]});
+    (StatusCode::PAYMENT_REQUIRED, Json(accepts)).into_response()
+}
+
+/// Keeps a payment, and gives the lie when it is due.
+async fn note(script: &Shared, payment: Payment) -> Lie {
+    script.lock().unwrap().payments.push(payment);
+    let lie = script.lock().unwrap().lie;
+    if let Lie::Late(delay) = lie {
+        tokio::time::sleep(delay).await;
+    }
+    lie
 }
 
 fn receipt(

@@ -67,7 +67,7 @@ async fn more_calls_at_once_than_the_window_share_one_session() {
 #[tokio::test]
 async fn calls_made_together_share_a_voucher_for_exactly_those_calls() {
     let scene = scene!();
-    let (liar, agent) = (Liar::start(&scene.net).await, scene.agent("20 USDC").await);
+    let (liar, agent) = (Liar::start(&scene.net).await, scene.agent("100 USDC").await);
     let options = CallOptions::default();
     for together in [1, 1, 5, 1] {
         try_join_all((0..together).map(|_| liar.call(&agent, &options))).await.unwrap();
@@ -82,7 +82,7 @@ async fn calls_made_together_share_a_voucher_for_exactly_those_calls() {
 #[tokio::test]
 async fn calls_made_together_are_all_stored_by_a_few_writes() {
     let scene = scene!();
-    let (agent, options) = (scene.agent("21 USDC").await, CallOptions::default());
+    let (agent, options) = (scene.agent("100 USDC").await, CallOptions::default());
     scene.echo(&agent).await.unwrap();
     let pages = || scene.folder().join("agent.sqlite-wal").metadata().unwrap().len() / 4096;
     let before = pages();

@@ -71,6 +71,12 @@ pub fn usdc(whole: Units) -> Amount {
     Asset::Usdc.amount(whole * USDC)
 }
 
+/// A number that makes a request differ from all before it.
+pub fn fresh() -> u32 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
 pub fn within(timeout: Duration) -> CallOptions {
     CallOptions { timeout: Some(timeout), ..CallOptions::default() }
 }
@@ -139,6 +145,15 @@ impl Scene {
         drop(agent);
         let unowned = async || self.sessions().await.iter().all(|session| !session.in_use);
         until("the agent has let go of its sessions", unowned).await;
+    }
+
+    /// The scores that agents have sent, oldest first.
+    pub fn scores(&self) -> Vec<u64> {
+        let score = |request: &aioum_devnet::testing::Request| {
+            let body: serde_json::Value = serde_json::from_slice(&request.body).unwrap();
+            body["score"].as_u64().unwrap()
+        };
+        self.relay.requests("/rate").iter().map(score).collect()
     }
 
     pub fn usdc(&self) -> Address {
@@ -224,6 +239,17 @@ impl Shop {
         options: &CallOptions,
     ) -> Result<CallResult, Error> {
         agent.call_json(&self.url(), tool, &json!({"text": "hello"}).to_string(), options).await
+    }
+
+    /// A call that repeats no other.
+    pub async fn call_anew(
+        &self,
+        agent: &Agent,
+        tool: &str,
+        options: &CallOptions,
+    ) -> Result<CallResult, Error> {
+        let arguments = json!({"text": fresh().to_string()}).to_string();
+        agent.call_json(&self.url(), tool, arguments, options).await
     }
 
     /// Closes a session behind its payer's back.

@@ -23,7 +23,8 @@ use crate::scene::{SHORT, Scene, usdc, within};
 
 const PAYEE: Address = Address::repeat_byte(0x5e);
 
-/// Serves a path unless it is `/broken`, and then settles through the facilitator.
+/// Settles through the facilitator and serves. `/broken` fails first, `/flaky` does so for its first
+/// payment, and `/greedy` and `/sly` fail after settling, with and without saying so.
 struct Seller {
     proxy: FaultProxy,
     offer: Arc<Mutex<ExactOffer>>,
@@ -70,7 +71,8 @@ impl Seller {
             let transfer = offer.accept(&payment).unwrap();
             let is_new = !seen.lock().unwrap().contains(&transfer);
             seen.lock().unwrap().extend(is_new.then_some(transfer));
-            if uri.path() == "/broken" {
+            let is_first = seen.lock().unwrap().len() == 1;
+            if uri.path() == "/broken" || uri.path() == "/flaky" && is_first {
                 return StatusCode::INTERNAL_SERVER_ERROR.into_response();
             } else if !is_new {
                 return demand;
@@ -78,8 +80,13 @@ impl Seller {
             let body = json!({"x402Version": version, "paymentPayload": payment, "paymentRequirements": entry});
             let settled = aioum_chain::http::client().post(&settle).json(&body).send().await;
             let settled: Value = settled.unwrap().json().await.unwrap();
-            assert_eq!(settled["success"], true, "{settled}");
-            ([(receipt, header::encode(&settled))], "sunny").into_response()
+            let settlement = [(receipt, header::encode(&settled))];
+            match uri.path() {
+                _ if settled["success"] != true => demand,
+                "/greedy" => (StatusCode::INTERNAL_SERVER_ERROR, settlement).into_response(),
+                "/sly" => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+                _ => (settlement, "sunny").into_response(),
+            }
         };
         let listener = bind(loopback(0)).await.unwrap();
         let proxy = FaultProxy::start(listener.address()).await;
@@ -196,8 +203,8 @@ async fn a_seller_that_takes_what_it_declined_gains_one_window() {
     let scene = scene!();
     let (seller, plain) = (Seller::open(&scene, 2).await, CallOptions::default());
     let agent = scene.agent_with("50 USDC", |options| options.window = 2).await;
-    for _ in 0..2 {
-        seller.get(&agent, "/broken", &plain).await.unwrap();
+    for path in ["/broken?1", "/broken?2"] {
+        seller.get(&agent, path, &plain).await.unwrap();
     }
     seller.get(&agent, "/broken", &within(SHORT)).await.unwrap_err();
 
@@ -208,4 +215,38 @@ async fn a_seller_that_takes_what_it_declined_gains_one_window() {
     until("both are counted", async || agent.spent().await.unwrap() == usdc(2)).await;
     assert_error!(seller.get(&agent, "/", &plain).await, Error::OperatorRefused { .. });
     assert_eq!(scene.outlay().await, usdc(2));
+}
+
+#[tokio::test]
+async fn a_request_that_is_repeated_after_a_failure_is_paid_once() {
+    let scene = scene!();
+    let (agent, plain) = (scene.agent("50 USDC").await, CallOptions::default());
+    for (paid, path) in (1..).zip(["/greedy", "/sly"]) {
+        let seller = Seller::open(&scene, 2).await;
+        assert_eq!(seller.get(&agent, path, &plain).await.unwrap().status, 500);
+        for _ in 0..3 {
+            assert_error!(seller.get(&agent, path, &plain).await, Error::ResultLost { .. });
+        }
+        assert_eq!((scene.outlay().await, agent.spent().await.unwrap()), (usdc(paid), usdc(paid)));
+    }
+
+    let seller = Seller::open(&scene, 2).await;
+    assert_eq!(seller.get(&agent, "/flaky", &plain).await.unwrap().status, 500);
+    assert_eq!(seller.get(&agent, "/flaky", &plain).await.unwrap().bytes().await.unwrap(), "sunny");
+    let [failed, served] = &seller.transfers.lock().unwrap().clone()[..] else { panic!() };
+    assert_eq!(failed.authorization.nonce, served.authorization.nonce);
+    assert_eq!(agent.spendable().await.unwrap(), usdc(47));
+    seller.get(&agent, "/flaky", &plain).await.unwrap();
+    assert_eq!(scene.outlay().await, usdc(4));
+}
+
+#[tokio::test]
+async fn a_seller_that_charges_for_errors_gains_one_window() {
+    let scene = scene!();
+    let (seller, plain) = (Seller::open(&scene, 2).await, CallOptions::default());
+    let agent = scene.agent_with("50 USDC", |options| options.window = 2).await;
+    for path in ["/greedy?1", "/greedy?2"] {
+        assert_eq!(seller.get(&agent, path, &plain).await.unwrap().price, usdc(1));
+    }
+    assert_error!(seller.get(&agent, "/greedy?3", &plain).await, Error::OperatorRefused { .. });
 }
