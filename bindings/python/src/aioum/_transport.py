@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from ._agent import Agent, AsyncAgent
-from ._errors import Unreachable
+from ._errors import Error, OutcomeUnknown, Unreachable
 from ._http import AsyncResponse, Response
 
 _SET_BY_THE_AGENT = {"connection", "content-length", "host", "transfer-encoding"}
@@ -16,22 +18,27 @@ _HTTPX_DEFAULT_TIMEOUT = dict.fromkeys(["connect", "read", "write", "pool"], 5.0
 
 
 class Parts:
-    def __init__(self, response: Response) -> None:
+    def __init__(self, response: Response, library: ModuleType) -> None:
         self._response = response
+        self._library = library
 
     def __iter__(self) -> Iterator[bytes]:
-        return iter(self._response)
+        with _errors_for_clients(self._library):
+            yield from self._response
 
     def close(self) -> None:
         self._response.close()
 
 
 class AsyncParts:
-    def __init__(self, response: AsyncResponse) -> None:
+    def __init__(self, response: AsyncResponse, library: ModuleType) -> None:
         self._response = response
+        self._library = library
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return aiter(self._response)
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        with _errors_for_clients(self._library):
+            async for part in self._response:
+                yield part
 
     async def aclose(self) -> None:
         self._response.close()
@@ -45,9 +52,12 @@ class Paying:
         self._agent = agent
 
     def handle_request(self, request: Any) -> Any:
-        with _as_connect_error(self.library):
-            response = self._agent.request(**_arguments(request), content=request.read())
-        return _answer(self.library, response, self.stream(response))
+        try:
+            with _errors_for_clients(self.library):
+                response = self._agent.request(**_arguments(request), content=request.read())
+        except Error as error:
+            return _refusal(self.library, request, error)
+        return _answer(self.library, response, self.stream(response, self.library))
 
 
 class AsyncPaying:
@@ -59,9 +69,12 @@ class AsyncPaying:
 
     async def handle_async_request(self, request: Any) -> Any:
         content = await request.aread()
-        with _as_connect_error(self.library):
-            response = await self._agent.request(**_arguments(request), content=content)
-        return _answer(self.library, response, self.stream(response))
+        try:
+            with _errors_for_clients(self.library):
+                response = await self._agent.request(**_arguments(request), content=content)
+        except Error as error:
+            return _refusal(self.library, request, error)
+        return _answer(self.library, response, self.stream(response, self.library))
 
 
 def _arguments(request: Any) -> dict[str, Any]:
@@ -79,12 +92,54 @@ def _arguments(request: Any) -> dict[str, Any]:
 
 
 @contextmanager
-def _as_connect_error(library: ModuleType) -> Iterator[None]:
-    """Clients retry httpx's errors, so only one that cost nothing becomes one of those."""
+def _errors_for_clients(library: ModuleType) -> Iterator[None]:
+    """Makes an error also one of those that clients retry, or one of those that they pass on."""
     try:
         yield
     except Unreachable as error:
-        raise library.ConnectError(str(error)) from error
+        raise _also(error, library.ConnectError) from None
+    except OutcomeUnknown as error:
+        # A retry is the same call to the agent, so it waits for the answer and is not paid again.
+        raise _also(error, library.ReadTimeout) from None
+    except Error as error:
+        if anthropic := sys.modules.get("anthropic"):
+            raise _also(error, anthropic.AnthropicError) from None
+        raise
+
+
+def _also(error: Error, base: type[Exception]) -> Error:
+    both = _subclass(type(error), base)(*error.args)
+    vars(both).update(vars(error))
+    return both
+
+
+@functools.cache
+def _subclass(ours: type[Error], base: type[Exception]) -> type[Error]:
+    def pickled_as_ours(self: Error) -> tuple[Any, ...]:
+        return ours, self.args, {name: vars(self)[name] for name in ours.__annotations__}
+
+    members = {"__module__": ours.__module__, "__reduce__": pickled_as_ours}
+    return type(ours.__name__, (ours, base), members)
+
+
+def _refusal(library: ModuleType, request: Any, error: Error) -> Any:
+    """Raises `error`, in the one place where the client that made `request` lets it through.
+
+    Most clients that Stainless generates take any exception from a transport for a connection
+    error and retry. They call `raise_for_status` outside that net. Anthropic's does not call it.
+    """
+    headers = request.headers
+    catches_all = "x-stainless-lang" in headers and "anthropic-version" not in headers
+    if not catches_all or isinstance(error, library.TransportError):
+        raise error
+
+    def raise_error() -> NoReturn:
+        raise error
+
+    body = {"error": {"type": type(error).__name__, "message": str(error)}}
+    response = library.Response(402, headers={"x-should-retry": "false"}, json=body)
+    response.raise_for_status = raise_error
+    return response
 
 
 def _answer(library: ModuleType, response: Response | AsyncResponse, stream: object) -> Any:
