@@ -107,31 +107,47 @@ def session(chain_id: int, session_key: str, deposit: int) -> Json:
     session_id = digest(typed(aioum(chain_id), terms, SessionTerms=TERMS))
     token = {"name": "USD Coin", "version": "2", "chainId": chain_id, "verifyingContract": USDC}
     payer, expires = terms["client"], 1_800_000_000
-    window = {"validAfter": 0, "validBefore": expires}
-    eip3009 = typed(
-        token,
-        {"from": payer, "to": MANAGER, "value": deposit, "nonce": session_id} | window,
-        ReceiveWithAuthorization="address from,address to,uint256 value,uint256 validAfter,"
-        "uint256 validBefore,bytes32 nonce",
-    )
+
+    def transfers(value: int, nonce: bytes) -> Json:
+        window = {"validAfter": 0, "validBefore": expires}
+        eip3009 = typed(
+            token,
+            {"from": payer, "to": MANAGER, "value": value, "nonce": nonce} | window,
+            ReceiveWithAuthorization="address from,address to,uint256 value,uint256 validAfter,"
+            "uint256 validBefore,bytes32 nonce",
+        )
+        permit2 = typed(
+            {"name": "Permit2", "chainId": chain_id, "verifyingContract": PERMIT2},
+            {
+                "permitted": {"token": USDC, "amount": value},
+                "spender": MANAGER,
+                "nonce": int.from_bytes(nonce, "big"),
+                "deadline": expires,
+                "witness": terms,
+            },
+            PermitWitnessTransferFrom="TokenPermissions permitted,address spender,uint256 nonce,"
+            "uint256 deadline,SessionTerms witness",
+            SessionTerms=TERMS,
+            TokenPermissions="address token,uint256 amount",
+        )
+        return {"eip3009Digest": hex_of(digest(eip3009)), "permit2Digest": hex_of(digest(permit2))}
+
     permit = typed(
         token,
         {"owner": payer, "spender": MANAGER, "value": deposit, "nonce": 0, "deadline": expires},
         Permit="address owner,address spender,uint256 value,uint256 nonce,uint256 deadline",
     )
-    permit2 = typed(
-        {"name": "Permit2", "chainId": chain_id, "verifyingContract": PERMIT2},
-        {
-            "permitted": {"token": USDC, "amount": deposit},
-            "spender": MANAGER,
-            "nonce": int.from_bytes(session_id, "big"),
-            "deadline": expires,
-            "witness": terms,
-        },
-        PermitWitnessTransferFrom="TokenPermissions permitted,address spender,uint256 nonce,"
-        "uint256 deadline,SessionTerms witness",
+    opening = typed(
+        aioum(chain_id),
+        {"terms": terms, "deadline": expires},
+        OpenSession="SessionTerms terms,uint256 deadline",
         SessionTerms=TERMS,
-        TokenPermissions="address token,uint256 amount",
+    )
+    relay, fee = address_of(keccak(b"relay")), 10_000
+    with_fee = typed(
+        aioum(chain_id),
+        {"deposit": session_id, "relay": relay, "amount": fee},
+        RelayFee="bytes32 deposit,address relay,uint256 amount",
     )
     return {
         "chainId": chain_id,
@@ -139,9 +155,10 @@ def session(chain_id: int, session_key: str, deposit: int) -> Json:
         "terms": {name: str(value) for name, value in terms.items()},
         "sessionId": str(int.from_bytes(session_id, "big")),
         "expires": expires,
-        "eip3009Digest": hex_of(digest(eip3009)),
+        **transfers(deposit, session_id),
         "permitDigest": hex_of(digest(permit)),
-        "permit2Digest": hex_of(digest(permit2)),
+        "openDigest": hex_of(digest(opening)),
+        "withFee": {"relay": relay, "amount": str(fee)} | transfers(deposit + fee, digest(with_fee)),
     }
 
 

@@ -1,9 +1,9 @@
 //! From the core's values to the contract calls that carry them.
 
 use aioum_core::{
-    Address, Bytes, ETH, Redemption, SessionId, Terms, TopUp, U256, Units,
+    Address, B256, Bytes, ETH, Redemption, SessionId, Terms, TopUp, U256, Units,
     funding::Deposit,
-    relay::{Eip3009Open, Relayed},
+    relay::{Eip3009Open, RelayFee, Relayed, SettlementRating},
 };
 use alloy_sol_types::SolCall;
 use serde::{Deserialize, Serialize};
@@ -67,12 +67,15 @@ impl Chain {
     ///
     /// The chain is read only for an open that does not name its operator.
     pub async fn relayed_call(&self, relayed: &Relayed) -> Result<(SessionId, Call), Error> {
+        let RelayFee { relay, amount } = relayed.relay_fee().unwrap_or_default();
+        let fee = Manager::RelayFee { relay, amount: U256::from(amount) };
         Ok(match relayed.clone() {
             Relayed::OpenEip3009(open) => {
                 let signature = open.signature_bytes().ok_or(Error::AmbiguousSignature)?;
-                let terms = open.terms(self.operator_for(&open).await?);
+                let terms = self.terms_of(&open).await?;
                 let call = Manager::openSessionWithAuthorizationCall {
                     terms: encode_terms(&terms),
+                    fee,
                     validAfter: open.valid_after,
                     validBefore: open.valid_before,
                     signature,
@@ -82,6 +85,7 @@ impl Chain {
             Relayed::OpenPermit2(open) => {
                 let call = Manager::openSessionWithPermit2Call {
                     terms: encode_terms(&open.terms),
+                    fee,
                     deadline: open.deadline,
                     signature: open.signature,
                 };
@@ -90,6 +94,7 @@ impl Chain {
             Relayed::TopUpEip3009(body) => {
                 let call = Manager::topUpWithAuthorizationCall {
                     request: encode_top_up(&body.top_up),
+                    fee,
                     validAfter: body.valid_after,
                     validBefore: body.valid_before,
                     signature: body.signature,
@@ -99,6 +104,7 @@ impl Chain {
             Relayed::TopUpPermit2(body) => {
                 let call = Manager::topUpWithPermit2Call {
                     request: encode_top_up(&body.top_up),
+                    fee,
                     deadline: body.deadline,
                     signature: body.signature,
                 };
@@ -167,6 +173,22 @@ impl Chain {
         }
     }
 
+    /// The same, with the ratings that payers gave for these settlements. With any rating, even a
+    /// lone entry that is refused is skipped.
+    pub fn redeem_and_rate_call(
+        &self,
+        redemptions: &[Redemption],
+        ratings: &[(SessionId, SettlementRating)],
+    ) -> Call {
+        if ratings.is_empty() {
+            return self.redeem_call(redemptions);
+        }
+        self.to_manager(&Manager::redeemAndRateCall {
+            batch: redemptions.iter().map(encode_redemption).collect(),
+            ratings: ratings.iter().map(encode_rating).collect(),
+        })
+    }
+
     /// The call that sends `to` all that the sender is [owed](Chain::owed) in an asset.
     pub fn withdraw_call(&self, asset: Address, to: Address) -> Call {
         self.to_manager(&Manager::withdrawCall { asset, to })
@@ -177,12 +199,14 @@ impl Chain {
         Call::new(self.deployments().payment_manager, call).harmless_twice()
     }
 
-    /// An unknown service gives the zero address, and the contract then names the fault.
-    async fn operator_for(&self, open: &Eip3009Open) -> Result<Address, Error> {
-        match open.operator {
-            Some(operator) => Ok(operator),
-            None => Ok(self.service(open.service_id).await?.map_or(Address::ZERO, |s| s.operator)),
-        }
+    /// The terms of an open, which may leave its operator to the listing. An unknown service gives
+    /// the zero address, and the contract then names the fault.
+    pub async fn terms_of(&self, open: &Eip3009Open) -> Result<Terms, Error> {
+        let operator = match open.operator {
+            Some(operator) => operator,
+            None => self.service(open.service_id).await?.map_or(Address::ZERO, |s| s.operator),
+        };
+        Ok(open.terms(operator))
     }
 }
 
@@ -213,5 +237,17 @@ fn encode_redemption(redemption: &Redemption) -> Manager::Redemption {
         cumulativeAmount: U256::from(voucher.map_or(0, |voucher| voucher.cumulative_amount)),
         signature: voucher.map(|voucher| voucher.signature.into()).unwrap_or_default(),
         close: redemption.close,
+    }
+}
+
+fn encode_rating((session, rating): &(SessionId, SettlementRating)) -> Manager::Rating {
+    let signature = rating.signature.to_bytes();
+    Manager::Rating {
+        sessionId: session.0,
+        score: rating.score,
+        amount: U256::from(rating.amount),
+        r: B256::from_slice(&signature[..32]),
+        s: B256::from_slice(&signature[32..64]),
+        v: signature[64],
     }
 }

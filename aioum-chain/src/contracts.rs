@@ -18,6 +18,8 @@ sol! {
             address sessionKey; uint256 maxPrice; bytes32 salt;
         }
         struct TopUp { uint256 sessionId; uint256 deposited; uint256 amount; }
+        struct RelayFee { address relay; uint256 amount; }
+        struct Rating { uint256 sessionId; uint8 score; uint256 amount; uint8 v; bytes32 r; bytes32 s; }
         struct Redemption {
             uint256 sessionId; uint256 amount; uint256 cumulativeAmount; bytes signature; bool close;
         }
@@ -25,7 +27,7 @@ sol! {
             uint128 spent; uint40 deadline; uint40 closedAt; uint8 status; bool closeRequested;
             bool bound; address client; uint40 openedAt; uint32 timeout; address operator;
             uint64 serviceId; uint16 protocolFeeBps; uint16 delegatorShareBps; address asset;
-            address signer; uint128 deposited; uint128 price;
+            address signer; uint128 deposited; uint128 price; bool rated;
         }
 
         function getSession(uint256 sessionId) external view returns (Session);
@@ -34,21 +36,25 @@ sol! {
 
         function openSessionWithTerms(SessionTerms terms) external payable returns (uint256);
         function openSessionWithAuthorization(
-            SessionTerms terms, uint256 validAfter, uint256 validBefore, bytes signature
+            SessionTerms terms, RelayFee fee, uint256 validAfter, uint256 validBefore,
+            bytes signature
         ) external returns (uint256);
-        function openSessionWithPermit2(SessionTerms terms, uint256 deadline, bytes signature)
-            external returns (uint256);
+        function openSessionWithPermit2(
+            SessionTerms terms, RelayFee fee, uint256 deadline, bytes signature
+        ) external returns (uint256);
         function topUp(TopUp request) external payable;
         function topUpWithAuthorization(
-            TopUp request, uint256 validAfter, uint256 validBefore, bytes signature
+            TopUp request, RelayFee fee, uint256 validAfter, uint256 validBefore, bytes signature
         ) external;
-        function topUpWithPermit2(TopUp request, uint256 deadline, bytes signature) external;
+        function topUpWithPermit2(TopUp request, RelayFee fee, uint256 deadline, bytes signature)
+            external;
         function settleAmount(
             uint256 sessionId, uint256 amount, uint256 cumulativeAmount, bytes signature
         ) external;
         function claim(uint256 sessionId, uint256 amount, uint256 cumulativeAmount, bytes signature)
             external;
         function redeemBatch(Redemption[] batch) external;
+        function redeemAndRate(Redemption[] batch, Rating[] ratings) external;
         function requestCloseBySig(uint256 sessionId, bytes signature) external;
         function reclaim(uint256 sessionId) external;
         function withdraw(address asset, address to) external;

@@ -9,7 +9,10 @@ use alloy_sol_types::{SolCall, eip712_domain};
 use crate::{
     At, Call, Chain, Error,
     chain::decode,
-    contracts::{EndpointRegistry, PaymentManager, ServiceRegistry, StakingManager, Token},
+    contracts::{
+        EndpointRegistry, PaymentManager, ReputationRegistry, ServiceRegistry, StakingManager,
+        Token,
+    },
 };
 
 /// A listing in the ServiceRegistry. Its text is a stranger's.
@@ -121,6 +124,18 @@ impl Chain {
     pub async fn open_sessions(&self, operator: Address) -> Result<u64, Error> {
         let call = PaymentManager::activeSessionCountCall { operator };
         Ok(self.call(self.deployments().payment_manager, call).await?.saturating_to())
+    }
+
+    /// How many sessions an operator's stake allows. Zero if it is not an active node.
+    pub async fn max_sessions(&self, operator: Address) -> Result<u64, Error> {
+        let call = StakingManager::maxConcurrentCall { operator };
+        Ok(self.call(self.deployments().staking_manager, call).await?.saturating_to())
+    }
+
+    /// Whether a session's one rating has been given.
+    pub async fn is_rated(&self, session: SessionId) -> Result<bool, Error> {
+        let call = ReputationRegistry::isRatedCall { sessionId: session.0 };
+        self.call(self.deployments().reputation_registry, call).await
     }
 
     /// An operator's own and delegated stake, in ZAI's smallest unit.

@@ -3,7 +3,7 @@
 use alloy_primitives::{Address, B256, U256};
 use alloy_sol_types::{Eip712Domain, SolStruct, eip712_domain};
 
-use crate::{SessionId, eip712};
+use crate::{SessionId, Units, eip712};
 
 /// One PaymentManager on one chain, with its EIP-712 separator worked out once.
 ///
@@ -45,6 +45,12 @@ impl Domain {
     /// What a session's signer signs to rate its operator from 0 to 100.
     pub fn rating_digest(&self, session: SessionId, score: u8) -> B256 {
         self.digest(&eip712::RateSession { sessionId: session.0, score })
+    }
+
+    /// The same for a rating that holds only if the session settles for no more than `amount`.
+    pub fn settlement_rating_digest(&self, session: SessionId, score: u8, amount: Units) -> B256 {
+        let amount = U256::from(amount);
+        self.digest(&eip712::RateSettlement { sessionId: session.0, score, amount })
     }
 
     /// What a voucher's signer signs.

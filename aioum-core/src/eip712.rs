@@ -12,9 +12,12 @@ sol! {
         address client; uint256 serviceId; address operator; address asset; uint256 deposit;
         address sessionKey; uint256 maxPrice; bytes32 salt;
     }
+    struct OpenSession { SessionTerms terms; uint256 deadline; }
+    struct RelayFee { bytes32 deposit; address relay; uint256 amount; }
     struct TopUp { uint256 sessionId; uint256 deposited; uint256 amount; }
     struct CloseSession { uint256 sessionId; }
     struct RateSession { uint256 sessionId; uint8 score; }
+    struct RateSettlement { uint256 sessionId; uint8 score; uint256 amount; }
     struct NodeHello { address operator; bytes32 nonce; }
     struct CallReceipt {
         uint256 sessionId; bytes16 callId; bytes32 requestHash; bytes32 responseHash;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     Amount, Asset, Domain, PERMIT2, SigningRequest, Terms, Timestamp, TopUp, Units,
     eip712::{self, permit2_open, permit2_top_up},
-    relay::{Eip3009Open, Eip3009TopUp, Permit2Open, Permit2TopUp, Relayed},
+    relay::{Eip3009Open, Eip3009TopUp, Permit2Open, Permit2TopUp, RelayFee, Relayed},
 };
 
 /// The name and version in a token's own EIP-712 domain.
@@ -51,6 +51,8 @@ pub struct Authorization {
     pub asset: Asset,
     /// What is funded.
     pub deposit: Deposit,
+    /// What the relay that sends it is paid besides.
+    pub relay_fee: Option<RelayFee>,
     /// How the money moves.
     pub pull: Pull,
     /// The signature is worthless after this.
@@ -64,7 +66,7 @@ impl Deposit {
         terms
     }
 
-    /// What leaves the payer's account.
+    /// What enters escrow.
     pub fn units(&self) -> Units {
         match self {
             Self::Open(terms) => terms.deposit,
@@ -84,8 +86,7 @@ impl Deposit {
         )
     }
 
-    /// The nonce of the token or of Permit2.
-    fn nonce(&self, domain: &Domain) -> B256 {
+    fn digest(&self, domain: &Domain) -> B256 {
         match self {
             Self::Open(terms) => terms.session_id(domain).into(),
             Self::TopUp(_, top_up) => domain.digest(&top_up.eip712()),
@@ -105,22 +106,55 @@ impl Authorization {
     /// The call that makes the deposit, given the payer's signature.
     pub fn signed(&self, signature: &[u8]) -> Relayed {
         let (expires, signature) = (U256::from(self.expires), signature.to_vec().into());
+        let relay_fee = self.fee();
         match (&self.pull, self.deposit) {
             (Pull::Eip3009(_), Deposit::Open(terms)) => {
-                Relayed::OpenEip3009(Eip3009Open::new(&terms, expires, signature))
+                Relayed::OpenEip3009(Eip3009Open::new(&terms, relay_fee, expires, signature))
             }
             (Pull::Eip3009(_), Deposit::TopUp(_, top_up)) => Relayed::TopUpEip3009(Eip3009TopUp {
                 top_up,
+                relay_fee,
                 valid_after: U256::ZERO,
                 valid_before: expires,
                 signature,
             }),
             (Pull::Permit2, Deposit::Open(terms)) => {
-                Relayed::OpenPermit2(Permit2Open { terms, deadline: expires, signature })
+                Relayed::OpenPermit2(Permit2Open { terms, relay_fee, deadline: expires, signature })
             }
-            (Pull::Permit2, Deposit::TopUp(_, top_up)) => {
-                Relayed::TopUpPermit2(Permit2TopUp { top_up, deadline: expires, signature })
+            (Pull::Permit2, Deposit::TopUp(_, top_up)) => Relayed::TopUpPermit2(Permit2TopUp {
+                top_up,
+                relay_fee,
+                deadline: expires,
+                signature,
+            }),
+        }
+    }
+
+    /// The contract takes a fee of zero for none.
+    fn fee(&self) -> Option<RelayFee> {
+        self.relay_fee.filter(|fee| fee.amount > 0)
+    }
+
+    /// What leaves the payer's account.
+    fn value(&self) -> U256 {
+        U256::from(self.deposit.units()) + U256::from(self.fee().unwrap_or_default().amount)
+    }
+
+    /// The nonce of the token or of Permit2, which ties the signature to the deposit and the fee.
+    fn nonce(&self) -> B256 {
+        let deposit = self.deposit.digest(&self.domain);
+        self.fee().map_or(deposit, |RelayFee { relay, amount }| {
+            self.domain.digest(&eip712::RelayFee { deposit, relay, amount: U256::from(amount) })
+        })
+    }
+
+    fn summary(&self) -> String {
+        let deposit = self.deposit.summary(self.asset);
+        match self.fee() {
+            Some(RelayFee { relay, amount }) => {
+                format!("{deposit}, and pay the relay {relay} {}", self.asset.amount(amount))
             }
+            None => deposit,
         }
     }
 
@@ -129,10 +163,10 @@ impl Authorization {
         let message = eip712::ReceiveWithAuthorization {
             from: terms.client,
             to: self.domain.payment_manager(),
-            value: U256::from(self.deposit.units()),
+            value: self.value(),
             validAfter: U256::ZERO,
             validBefore: U256::from(self.expires),
-            nonce: self.deposit.nonce(&self.domain),
+            nonce: self.nonce(),
         };
         let shown = json!({
             "from": message.from,
@@ -143,7 +177,7 @@ impl Authorization {
             "nonce": message.nonce,
         });
         let domain = token.eip712(self.domain.chain_id(), terms.asset);
-        eip712::request(&domain, &message, shown, self.deposit.summary(self.asset))
+        eip712::request(&domain, &message, shown, self.summary())
     }
 
     fn permit2_request(&self) -> SigningRequest {
@@ -152,12 +186,13 @@ impl Authorization {
             chain_id: self.domain.chain_id(),
             verifying_contract: PERMIT2,
         };
-        let (token, amount) = (self.deposit.terms().asset, U256::from(self.deposit.units()));
+        let token = self.deposit.terms().asset;
+        let amount = self.value();
         let permitted = eip712::TokenPermissions { token, amount };
         let spender = self.domain.payment_manager();
-        let nonce: U256 = self.deposit.nonce(&self.domain).into();
+        let nonce: U256 = self.nonce().into();
         let deadline = U256::from(self.expires);
-        let summary = self.deposit.summary(self.asset);
+        let summary = self.summary();
         let shown = |witness: Value| {
             json!({
                 "permitted": {"token": token, "amount": amount.to_string()},
@@ -189,7 +224,8 @@ impl Authorization {
 pub struct PermitRequests {
     /// The token's EIP-2612 permit.
     pub permit: SigningRequest,
-    /// The terms. A permit names no session, so this is needed unless the payer sends the open.
+    /// The terms and the deadline. A permit names no session, so this is needed unless the payer
+    /// sends the open.
     pub terms: SigningRequest,
 }
 
@@ -219,9 +255,11 @@ impl PermitRequests {
             "deadline": deadline.to_string(),
         });
         let token = token.eip712(domain.chain_id(), terms.asset);
+        let open = eip712::OpenSession { terms: terms.eip712(), deadline: message.deadline };
+        let open_shown = json!({"terms": terms.shown(), "deadline": deadline.to_string()});
         Self {
             permit: eip712::request(&token, &message, shown, summary.clone()),
-            terms: eip712::request(&domain.eip712(), &terms.eip712(), terms.shown(), summary),
+            terms: eip712::request(&domain.eip712(), &open, open_shown, summary),
         }
     }
 }

@@ -3,7 +3,10 @@
 use alloy_primitives::{Address, B256, Bytes, U256};
 use serde::{Deserialize, Serialize};
 
-use crate::{ServiceId, SessionId, Signature, Terms, TopUp, Units, decimal};
+use crate::{
+    Domain, Payer, PayerConfig, ServiceId, Session, SessionId, Signature, Terms, TopUp, Units,
+    decimal,
+};
 
 /// A call whose sender only pays the gas. It serialises as its route's body.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -33,6 +36,17 @@ impl Relayed {
         }
     }
 
+    /// What the payer has agreed to pay for this call.
+    pub fn relay_fee(&self) -> Option<RelayFee> {
+        match self {
+            Self::OpenEip3009(open) => open.relay_fee,
+            Self::OpenPermit2(open) => open.relay_fee,
+            Self::TopUpEip3009(top_up) => top_up.relay_fee,
+            Self::TopUpPermit2(top_up) => top_up.relay_fee,
+            Self::RequestClose(_) | Self::Reclaim(_) | Self::Rate(_) => None,
+        }
+    }
+
     /// Reads a body that was posted to `path`. `None` means that there is no such route.
     pub fn parse(path: &str, body: &[u8]) -> Option<serde_json::Result<Self>> {
         use serde_json::from_slice;
@@ -46,6 +60,49 @@ impl Relayed {
             "/rate" => from_slice(body).map(Self::Rate),
             _ => return None,
         })
+    }
+}
+
+/// What a payer pays a relay for sending one deposit. It leaves the payer's account with the
+/// deposit and in its token, and never enters escrow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RelayFee {
+    /// Who is paid, whoever sends the deposit. Only a payer that sends it itself keeps the fee.
+    pub relay: Address,
+    /// How much.
+    #[serde(with = "decimal")]
+    pub amount: Units,
+}
+
+/// A facilitator's answer to `GET /health`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct RelayHealth {
+    /// The account that pays the gas.
+    pub relayer: Address,
+    /// What it charges for a deposit, if anything.
+    #[serde(default, with = "decimal::option")]
+    pub fee: Option<Units>,
+}
+
+/// The most that a payer pays a relay for one deposit: ten cents, in USDC or USDT.
+pub const MAX_RELAY_FEE: Units = 100_000;
+
+/// A facilitator asks for more than [`MAX_RELAY_FEE`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the facilitator charges {0} units for a deposit, above the limit of {MAX_RELAY_FEE}; nothing \
+     was signed, so use another facilitator or none"
+)]
+pub struct FeeTooHigh(pub Units);
+
+impl RelayHealth {
+    /// What a deposit has to pay.
+    pub fn relay_fee(&self) -> Result<Option<RelayFee>, FeeTooHigh> {
+        match self.fee.unwrap_or(0) {
+            0 => Ok(None),
+            amount @ ..=MAX_RELAY_FEE => Ok(Some(RelayFee { relay: self.relayer, amount })),
+            amount => Err(FeeTooHigh(amount)),
+        }
     }
 }
 
@@ -102,10 +159,18 @@ pub struct Eip3009Open {
     /// Defaults to the deposit.
     #[serde(default, with = "decimal::option", skip_serializing_if = "Option::is_none")]
     pub max_price: Option<Units>,
+    /// Defaults to none. The authorisation is for the deposit and the fee together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relay_fee: Option<RelayFee>,
 }
 
 impl Eip3009Open {
-    pub(crate) fn new(terms: &Terms, valid_before: U256, signature: Bytes) -> Self {
+    pub(crate) fn new(
+        terms: &Terms,
+        relay_fee: Option<RelayFee>,
+        valid_before: U256,
+        signature: Bytes,
+    ) -> Self {
         Self {
             service_id: terms.service_id,
             asset: terms.asset,
@@ -121,6 +186,7 @@ impl Eip3009Open {
             operator: Some(terms.operator),
             session_key: terms.session_key,
             max_price: Some(terms.max_price),
+            relay_fee,
         }
     }
 
@@ -152,9 +218,12 @@ impl Eip3009Open {
 
 /// Opens a session with a Permit2 signature whose witness is the terms.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[allow(missing_docs, reason = "the fields are the contract's arguments")]
 pub struct Permit2Open {
     pub terms: Terms,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relay_fee: Option<RelayFee>,
     #[serde(with = "decimal")]
     pub deadline: U256,
     pub signature: Bytes,
@@ -166,6 +235,8 @@ pub struct Permit2Open {
 #[allow(missing_docs, reason = "the fields are the contract's arguments")]
 pub struct Eip3009TopUp {
     pub top_up: TopUp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relay_fee: Option<RelayFee>,
     #[serde(with = "decimal")]
     pub valid_after: U256,
     #[serde(with = "decimal")]
@@ -179,6 +250,8 @@ pub struct Eip3009TopUp {
 #[allow(missing_docs, reason = "the fields are the contract's arguments")]
 pub struct Permit2TopUp {
     pub top_up: TopUp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relay_fee: Option<RelayFee>,
     #[serde(with = "decimal")]
     pub deadline: U256,
     pub signature: Bytes,
@@ -202,7 +275,7 @@ pub struct Reclaim {
     pub session_id: SessionId,
 }
 
-/// Rates the operator of a closed session.
+/// Rates the operator of a session that is closed, or that its client has asked to close.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Rate {
@@ -212,4 +285,35 @@ pub struct Rate {
     pub score: u8,
     /// Its signer's signature of [`Domain::rating_digest`](crate::Domain::rating_digest).
     pub signature: Signature,
+}
+
+/// A rating that the node sends with its settlement, which saves a transaction.
+///
+/// The node can leave it out, and the payer then sends a [`Rate`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SettlementRating {
+    /// From 0 to 100.
+    pub score: u8,
+    /// The rating is void if the node takes more than this in all.
+    #[serde(with = "decimal")]
+    pub amount: Units,
+    /// The session's signer's signature of
+    /// [`Domain::settlement_rating_digest`](crate::Domain::settlement_rating_digest).
+    pub signature: Signature,
+}
+
+impl SettlementRating {
+    /// Holds only for what the payer knows to be billed, so it cannot praise an overcharge.
+    pub fn new(payer: &Payer, score: u8) -> Self {
+        let PayerConfig { domain, session_id, session_key, .. } = payer.config();
+        let amount = payer.tally().paid + payer.tally().lost;
+        let digest = domain.settlement_rating_digest(*session_id, score, amount);
+        Self { score, amount, signature: session_key.sign_digest(&digest) }
+    }
+
+    /// Whether the session's signer made it.
+    pub fn is_signed_for(&self, domain: &Domain, session: &Session) -> bool {
+        let digest = domain.settlement_rating_digest(session.id, self.score, self.amount);
+        self.signature.recover(&digest).is_ok_and(|key| key.address() == session.signer)
+    }
 }

@@ -32,6 +32,7 @@ const PARALLEL_REQUESTS: usize = 16;
 const BATCH_EVENTS: usize = 30_000;
 /// Short, because a provider that fails loses the batch's pages.
 const BATCH_TIME: Duration = Duration::from_secs(1);
+const DAY: Timestamp = 86_400;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub struct Follower {
@@ -40,6 +41,8 @@ pub struct Follower {
     database: Database,
     market: Shared,
     progress: Progress,
+    /// The chain's day on which all ratings were last read.
+    ratings_day: Option<u64>,
 }
 
 /// When to take the next step.
@@ -51,7 +54,14 @@ enum Next {
 impl Follower {
     pub async fn new(chain: Chain, database: Database, market: Shared) -> Result<Self, Error> {
         let filter = events::filter(chain.deployments());
-        let mut follower = Self { chain, filter, database, market, progress: Progress::default() };
+        let mut follower = Self {
+            chain,
+            filter,
+            database,
+            market,
+            progress: Progress::default(),
+            ratings_day: None,
+        };
         follower.load().await.map(|()| follower)
     }
 
@@ -139,6 +149,7 @@ impl Follower {
         // If the head has stayed, all of that was read from its chain. If not, it is read again.
         if self.block(head.number).await?.hash == head.hash {
             self.store(draft, checkpoint(head, &logs, false), false).await?;
+            self.ratings_day = Some(head.timestamp / DAY);
         }
         Ok(())
     }
@@ -237,7 +248,11 @@ impl Follower {
             record.stale = false;
             Ok::<_, Error>(())
         };
-        draft.mark_stale(|operator| operator.stale);
+        // Ratings fade at each midnight, with no event.
+        let faded = self.ratings_day != Some(head.timestamp / DAY);
+        draft.mark_stale(|operator| {
+            operator.stale || (faded && operator.ratings + operator.disputes > 0)
+        });
         let reads: Vec<_> = draft.operators.values_mut().filter(|o| o.stale).map(read).collect();
         stream::iter(reads).buffer_unordered(PARALLEL_REQUESTS).try_collect().await
     }
@@ -297,6 +312,7 @@ impl Follower {
             market.update(operators, services);
         });
         self.progress = progress;
+        self.ratings_day = None;
         Ok(())
     }
 }

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.39;
 
-import {IPaymentManager, Session, Status} from "./interfaces/IPaymentManager.sol";
+import {IPaymentManager, Status} from "./interfaces/IPaymentManager.sol";
 import {Messages} from "./libraries/Messages.sol";
 import {PaymentEvents} from "./libraries/PaymentEvents.sol";
 import {Signatures} from "./libraries/Signatures.sol";
+import {Escrow, Tariff} from "./payment/Escrow.sol";
 import {Funding} from "./payment/Funding.sol";
 import {PaymentBase, PaymentSetup} from "./payment/PaymentBase.sol";
 import {Redeeming} from "./payment/Redeeming.sol";
@@ -23,14 +24,14 @@ contract PaymentManager is Funding, Redeeming {
 
     /// @notice Stops claims from renewing the deadline, so the refund is at most one timeout away. Client only.
     function requestClose(uint256 sessionId) external nonReentrant {
-        Session storage session = _sessionIn(Status.Open, sessionId);
+        Escrow storage session = _sessionIn(Status.Open, sessionId);
         require(msg.sender == session.client, NotClient(msg.sender, session.client));
         _requestClose(sessionId, session);
     }
 
     /// @notice `requestClose` on the word of the session's signer. Anyone may send it.
     function requestCloseBySig(uint256 sessionId, bytes calldata signature) external nonReentrant {
-        Session storage session = _sessionIn(Status.Open, sessionId);
+        Escrow storage session = _sessionIn(Status.Open, sessionId);
         bytes32 digest = _hashTypedDataV4(Messages.hashClose(sessionId));
         require(Signatures.isByKey(session.signer, digest, signature), InvalidSignature());
         _requestClose(sessionId, session);
@@ -38,46 +39,47 @@ contract PaymentManager is Funding, Redeeming {
 
     /// @notice After the deadline, returns the unclaimed escrow to the client. Anyone may call it.
     function reclaim(uint256 sessionId) external nonReentrant {
-        Session storage session = _sessionIn(Status.Open, sessionId);
+        Escrow storage session = _sessionIn(Status.Open, sessionId);
         require(block.timestamp > session.deadline, DeadlineNotPassed(session.deadline));
 
         uint256 refund = _close(session, Status.Reclaimed);
         emit PaymentEvents.SessionReclaimed(sessionId, refund);
-        _pay(session.client, session.asset, refund);
+        _pay(session.client, _tariffOf(session).asset, refund);
     }
 
     /// @inheritdoc IPaymentManager
     function markDisputed(uint256 sessionId) external nonReentrant {
         require(msg.sender == disputeManager, NotDisputeManager(msg.sender));
-        Session storage session = _sessionIn(Status.Open, sessionId);
+        Escrow storage session = _sessionIn(Status.Open, sessionId);
         session.status = Status.Disputed;
         session.deadline = _now() + MAX_FREEZE;
-        activeSessionCount[session.operator] -= 1;
+        _freeSlot(session);
         frozenBy[sessionId] = msg.sender;
         emit PaymentEvents.SessionDisputed(sessionId, session.deadline);
     }
 
     /// @inheritdoc IPaymentManager
     function resolveDispute(uint256 sessionId, bool refundClient) external nonReentrant returns (uint256 refund) {
-        Session storage session = _sessionIn(Status.Disputed, sessionId);
+        Escrow storage session = _sessionIn(Status.Disputed, sessionId);
         bool abandoned = block.timestamp > session.deadline;
         require(msg.sender == frozenBy[sessionId] || (abandoned && !refundClient), NotDisputeManager(msg.sender));
 
         if (refundClient) {
             refund = _close(session, Status.Refunded);
             emit PaymentEvents.SessionRefunded(sessionId, refund);
-            _pay(session.client, session.asset, refund);
+            _pay(session.client, _tariffOf(session).asset, refund);
         } else {
             // The node could not collect while frozen, so it gets a whole timeout to do so.
+            Tariff storage tariff = _tariffOf(session);
             session.status = Status.Open;
-            session.deadline = _now() + session.timeout;
-            activeSessionCount[session.operator] += 1;
+            session.deadline = _now() + tariff.timeout;
+            _slots[tariff.operator].held += 1;
             emit PaymentEvents.SessionReopened(sessionId, session.deadline);
             if (!session.closeRequested) _requestClose(sessionId, session);
         }
     }
 
-    function _requestClose(uint256 sessionId, Session storage session) private {
+    function _requestClose(uint256 sessionId, Escrow storage session) private {
         require(!session.closeRequested, CloseAlreadyRequested(sessionId));
         session.closeRequested = true;
         emit PaymentEvents.CloseRequested(sessionId, session.deadline);

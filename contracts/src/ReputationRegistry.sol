@@ -2,48 +2,50 @@
 pragma solidity 0.8.39;
 
 import {Ownable} from "@openzeppelin/contracts/access/Ownable.sol";
+import {ECDSA} from "@openzeppelin/contracts/utils/cryptography/ECDSA.sol";
 import {MessageHashUtils} from "@openzeppelin/contracts/utils/cryptography/MessageHashUtils.sol";
 import {Math} from "@openzeppelin/contracts/utils/math/Math.sol";
-import {IPaymentManager, Session} from "./interfaces/IPaymentManager.sol";
+import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
+import {IPaymentManager, Rating, Session, Status} from "./interfaces/IPaymentManager.sol";
 import {IReputationRegistry} from "./interfaces/IReputationRegistry.sol";
 import {Bounds} from "./libraries/Bounds.sol";
+import {Fading} from "./libraries/Fading.sol";
 import {FeeSplit} from "./libraries/FeeSplit.sol";
 import {Messages} from "./libraries/Messages.sol";
 import {Signatures} from "./libraries/Signatures.sol";
 
-/// @notice Each closed session earns one rating of its operator, from 0 to 100.
-/// A rating weighs as much as the protocol fee that the session paid: the one part that a self-dealer does not get back.
+/// @notice Each session earns one rating of its operator, from 0 to 100, which then fades by half every 30 days.
+/// A rating weighs what its session cost for good, so praise and blame both have a price, from however many addresses.
 contract ReputationRegistry is IReputationRegistry, Ownable {
+    using SafeCast for uint256;
+
+    /// @dev One slot, which every settlement writes anyway.
     /// @param weightedScore The sum of each score times its weight.
     /// @param weight The sum of the weights, those of penalties included.
+    /// @param day The day since 1970 up to which both sums have faded.
     struct Reputation {
-        uint256 weightedScore;
-        uint256 weight;
-        uint64 ratings;
-        uint64 settledSessions;
-        uint64 penalties;
-    }
-
-    /// @dev One client's part in an operator's reputation.
-    struct Opinion {
-        uint128 weightedScore;
-        uint128 weight;
+        uint72 weightedScore;
+        uint64 weight;
+        uint24 day;
+        uint32 ratings;
+        uint40 settledSessions;
+        uint24 penalties;
     }
 
     uint8 public constant MAX_SCORE = 100;
-    /// @notice The most that one client's ratings of one operator weigh together.
-    uint256 public constant CLIENT_CAP = 10e6;
-    /// @notice Every operator starts with a rating of 50 that weighs this much, so a cheap 100 proves little.
+    /// @notice The most that one session weighs.
+    uint256 public constant MAX_WEIGHT = 10e6;
+    /// @notice Every operator has a rating of 50 that weighs this much and never fades, so a cheap 100 proves little.
     uint256 public constant PRIOR_WEIGHT = 1e6;
 
     address public paymentManager;
+    /// @notice The least that a session weighs: about what it costs to open, which is all that a failed one costs.
+    uint32 public minWeight = 0.01e6;
     address public disputeManager;
-    /// @notice The fees, in base units of `asset`, that weigh `CLIENT_CAP`. Until it is set, its ratings weigh nothing.
+    /// @notice The protocol fee, in base units of `asset`, that weighs `MAX_WEIGHT`. Until it is set, fees weigh nothing.
     mapping(address asset => uint128) public fullWeightFee;
-    mapping(uint256 sessionId => bool) public isRated;
 
     mapping(address operator => Reputation) private _reputations;
-    mapping(address operator => mapping(address client => Opinion)) private _opinions;
 
     event Rated(
         uint256 indexed sessionId, address indexed client, address indexed operator, uint8 score, uint256 weight
@@ -52,8 +54,8 @@ contract ReputationRegistry is IReputationRegistry, Ownable {
     event PaymentManagerSet(address paymentManager);
     event DisputeManagerSet(address disputeManager);
     event FullWeightFeeSet(address indexed asset, uint256 fee);
+    event MinWeightSet(uint256 minWeight);
 
-    error NotPaymentManager(address caller);
     error NotDisputeManager(address caller);
     error NotClient(address caller, address client);
     error InvalidSignature();
@@ -62,16 +64,16 @@ contract ReputationRegistry is IReputationRegistry, Ownable {
 
     constructor(address owner_) Ownable(owner_) {}
 
-    /// @notice Rates a closed session. Its client only.
+    /// @notice Rates a session that is closed, or that its client has asked to close. Its client only.
     function rate(uint256 sessionId, uint8 score) external {
-        Session memory session = _closedSession(sessionId);
+        Session memory session = _sessionOf(sessionId);
         require(msg.sender == session.client, NotClient(msg.sender, session.client));
         _rate(sessionId, session, score);
     }
 
     /// @notice `rate` on the word of the session's signer, in the payment manager's domain. Anyone may send it.
     function rateBySig(uint256 sessionId, uint8 score, bytes calldata signature) external {
-        Session memory session = _closedSession(sessionId);
+        Session memory session = _sessionOf(sessionId);
         bytes32 digest = MessageHashUtils.toTypedDataHash(
             IPaymentManager(paymentManager).domainSeparator(), Messages.hashRating(sessionId, score)
         );
@@ -80,18 +82,32 @@ contract ReputationRegistry is IReputationRegistry, Ownable {
     }
 
     /// @inheritdoc IReputationRegistry
+    function recordRating(Rating calldata rating, Session calldata session, bytes32 domainSeparator)
+        external
+        returns (bool counted)
+    {
+        if (msg.sender != paymentManager || session.status != Status.Settled || session.rated) return false;
+        if (session.spent > rating.amount || rating.score > MAX_SCORE) return false;
+        bytes32 digest = MessageHashUtils.toTypedDataHash(domainSeparator, Messages.hashSettlementRating(rating));
+        // A failure gives the zero address, which signs for no session.
+        // slither-disable-next-line unused-return
+        (address signer,,) = ECDSA.tryRecover(digest, rating.v, rating.r, rating.s);
+        if (signer != session.signer) return false;
+
+        uint256 weight = _weightOf(session.asset, session.spent, session.protocolFeeBps);
+        _count(rating.sessionId, session.client, session.operator, rating.score, weight);
+        return true;
+    }
+
+    /// @inheritdoc IReputationRegistry
     function recordSettlement(address operator, uint256 sessions) external {
-        require(msg.sender == paymentManager, NotPaymentManager(msg.sender));
-        // A count of sessions in one transaction.
-        // forge-lint: disable-next-line(unsafe-typecast)
-        _reputations[operator].settledSessions += uint64(sessions);
+        if (msg.sender == paymentManager) _reputations[operator].settledSessions += sessions.toUint40();
     }
 
     /// @inheritdoc IReputationRegistry
     function penalize(address operator, uint256 weight) external {
         require(msg.sender == disputeManager, NotDisputeManager(msg.sender));
-        _reputations[operator].weight += weight;
-        _reputations[operator].penalties += 1;
+        _add(operator, 0, weight).penalties += 1;
         emit Penalized(operator, weight);
     }
 
@@ -114,52 +130,74 @@ contract ReputationRegistry is IReputationRegistry, Ownable {
         emit FullWeightFeeSet(asset, fee);
     }
 
+    /// @notice Follows the price of gas, for later ratings.
+    function setMinWeight(uint32 weight) external onlyOwner {
+        Bounds.check("minWeight", weight, 1, PRIOR_WEIGHT);
+        minWeight = weight;
+        emit MinWeightSet(weight);
+    }
+
     /// @notice The weighted mean of the operator's ratings and penalties, to the nearest point. 50 if it has none.
     function scoreOf(address operator) external view returns (uint256) {
-        Reputation storage reputation = _reputations[operator];
+        Reputation memory reputation = reputationOf(operator);
         uint256 weight = reputation.weight + PRIOR_WEIGHT;
         return (reputation.weightedScore + PRIOR_WEIGHT * MAX_SCORE / 2 + weight / 2) / weight;
     }
 
-    function reputationOf(address operator) external view returns (Reputation memory) {
-        return _reputations[operator];
+    function isRated(uint256 sessionId) external view returns (bool) {
+        return _sessionOf(sessionId).rated;
     }
 
+    /// @notice The operator's record, faded up to today.
+    function reputationOf(address operator) public view returns (Reputation memory reputation) {
+        reputation = _reputations[operator];
+        (reputation.weightedScore, reputation.weight) = _faded(_reputations[operator]);
+        reputation.day = _today();
+    }
+
+    /// @dev A request to close is enough, so that a node cannot put off a bad rating by not settling.
     function _rate(uint256 sessionId, Session memory session, uint8 score) private {
+        require(session.closedAt != 0 || session.closeRequested, SessionNotClosed(sessionId));
         Bounds.check("score", score, 0, MAX_SCORE);
-        require(!isRated[sessionId], AlreadyRated(sessionId));
-        isRated[sessionId] = true;
-
-        uint256 weight = _weightOf(session);
-        Opinion memory before = _opinions[session.operator][session.client];
-        Opinion memory opinion = _withRating(before, score, weight);
-        _opinions[session.operator][session.client] = opinion;
-
-        Reputation storage reputation = _reputations[session.operator];
-        reputation.weightedScore = reputation.weightedScore + opinion.weightedScore - before.weightedScore;
-        reputation.weight += opinion.weight - before.weight;
-        reputation.ratings += 1;
-        emit Rated(sessionId, session.client, session.operator, score, weight);
+        require(!session.rated, AlreadyRated(sessionId));
+        uint256 weight = _weightOf(session.asset, session.spent, session.protocolFeeBps);
+        _count(sessionId, session.client, session.operator, score, weight);
+        IPaymentManager(paymentManager).markRated(sessionId);
     }
 
-    function _closedSession(uint256 sessionId) private view returns (Session memory session) {
-        session = IPaymentManager(paymentManager).getSession(sessionId);
-        require(session.closedAt != 0, SessionNotClosed(sessionId));
+    function _count(uint256 sessionId, address client, address operator, uint8 score, uint256 weight) private {
+        _add(operator, score, weight).ratings += 1;
+        emit Rated(sessionId, client, operator, score, weight);
     }
 
-    function _weightOf(Session memory session) private view returns (uint256) {
-        uint256 fullFee = fullWeightFee[session.asset];
-        if (fullFee == 0) return 0;
-        return Math.min(FeeSplit.partDown(session.spent, session.protocolFeeBps), fullFee) * CLIENT_CAP / fullFee;
+    function _add(address operator, uint8 score, uint256 weight) private returns (Reputation storage reputation) {
+        reputation = _reputations[operator];
+        (uint72 weightedScore, uint64 total) = _faded(reputation);
+        reputation.weightedScore = (weightedScore + score * weight).toUint72();
+        reputation.weight = (total + weight).toUint64();
+        reputation.day = _today();
     }
 
-    /// @dev Past the cap an opinion is scaled back down, so a regular client's new ratings still move it.
-    function _withRating(Opinion memory opinion, uint8 score, uint256 weight) private pure returns (Opinion memory) {
-        uint256 total = opinion.weight + weight;
-        uint256 weightedScore = opinion.weightedScore + score * weight;
-        if (total > CLIENT_CAP) (weightedScore, total) = (weightedScore * CLIENT_CAP / total, CLIENT_CAP);
-        // Both are at most `MAX_SCORE * CLIENT_CAP`.
-        // forge-lint: disable-next-line(unsafe-typecast)
-        return Opinion({weightedScore: uint128(weightedScore), weight: uint128(total)});
+    function _faded(Reputation storage reputation) private view returns (uint72 weightedScore, uint64 weight) {
+        (weightedScore, weight) = (reputation.weightedScore, reputation.weight);
+        if (weight == 0 || reputation.day == _today()) return (weightedScore, weight);
+        uint256 left = Fading.leftAfter(_today() - reputation.day);
+        return ((weightedScore * left / Fading.ONE).toUint72(), (weight * left / Fading.ONE).toUint64());
+    }
+
+    /// @dev The protocol fee is the one payment that a self-dealer does not get back. A relay's fee can go to anyone.
+    function _weightOf(address asset, uint256 spent, uint256 protocolFeeBps) private view returns (uint256) {
+        uint256 fullFee = fullWeightFee[asset];
+        if (fullFee == 0) return minWeight;
+        uint256 fee = Math.min(FeeSplit.partDown(spent, protocolFeeBps), fullFee);
+        return Math.max(minWeight, fee * MAX_WEIGHT / fullFee);
+    }
+
+    function _sessionOf(uint256 sessionId) private view returns (Session memory) {
+        return IPaymentManager(paymentManager).getSession(sessionId);
+    }
+
+    function _today() private view returns (uint24) {
+        return (block.timestamp / 1 days).toUint24();
     }
 }

@@ -3,11 +3,11 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use aioum_chain::keys;
-use aioum_core::Asset;
+use aioum_core::{Amount, Asset};
 use aioum_relay::{Facilitator, FacilitatorConfig};
 
 use crate::{
-    Context, Result,
+    Context, Failure, Result,
     args::{KeyArgs, RelayArgs, listen_address},
 };
 
@@ -19,6 +19,10 @@ pub struct Args {
     /// The tokens whose deposits and payments it carries
     #[arg(long, value_delimiter = ',', default_value = "USDC,USDT")]
     assets: Vec<Asset>,
+    /// What it charges for each open and top-up, in the deposit's token [default: 0.01 USDC, and
+    /// nothing on the devnet]
+    #[arg(long, value_name = "AMOUNT")]
+    fee: Option<Amount>,
     #[command(flatten)]
     relay: RelayArgs,
     #[command(flatten)]
@@ -27,10 +31,18 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result {
     args.relay.check()?;
+    if args.fee.is_some_and(|fee| fee.asset == Asset::Eth) {
+        return Err(Failure::usage(
+            "the fee is paid with the deposit; write --fee as \"0.01 USDC\"",
+        ));
+    }
     let chain = cx.chain().await?;
     let key = args.key.signer(chain.network(), keys::FACILITATOR)?;
     let state_dir = args.relay.state_dir(cx, "facilitator")?;
     let mut config = FacilitatorConfig::new(chain, Arc::new(key), state_dir);
     (config.listen, config.rules.assets) = (args.listen, args.assets);
+    if let Some(fee) = args.fee {
+        config.rules.fee = fee.units;
+    }
     args.relay.serve(cx, config, Facilitator::start).await
 }

@@ -36,7 +36,8 @@ impl Buyer {
             self.check_gas(chain.network().facilitator_url().is_none()).await?;
             let expires = chain.head().await?.timestamp.max(now()) + AUTHORIZED_SECONDS;
             let (domain, asset) = (*chain.domain(), self.budget.asset);
-            let authorization = Authorization { domain, asset, deposit, pull, expires };
+            let authorization =
+                Authorization { domain, asset, deposit, relay_fee: None, pull, expires };
             let relayed = authorization.signed(&self.sign(authorization.request()).await?);
             let delegates = chain.code(self.client).await?.starts_with(&DELEGATION_MARK);
             if !delegates || self.would_succeed(&relayed).await? {

@@ -4,7 +4,11 @@ use alloy_primitives::B256;
 use serde::{Deserialize, Serialize};
 
 use super::{JsonError, canonical::canonical};
-use crate::{Payment, SessionId, Signature, Units, decimal, relay::RequestClose, request_hash};
+use crate::{
+    Payment, SessionId, Signature, Units, decimal,
+    relay::{RequestClose, SettlementRating},
+    request_hash,
+};
 
 /// A tool and its arguments, checked and hashed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,11 +70,14 @@ pub struct SettleRequest {
     /// [`Domain::close_digest`](crate::Domain::close_digest). Only the devnet does without.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<Signature>,
+    /// The payer's rating, for the node to send with the settlement.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rating: Option<SettlementRating>,
 }
 
 impl From<RequestClose> for SettleRequest {
     fn from(request: RequestClose) -> Self {
-        Self { session_id: request.session_id, signature: Some(request.signature) }
+        Self { session_id: request.session_id, signature: Some(request.signature), rating: None }
     }
 }
 

@@ -77,16 +77,19 @@ fn session_ids_and_deposit_authorisations() {
         let (domain, terms) = (domain(&case), typed::<Terms>(&case["terms"]));
         let (asset, expires) = (Asset::Usdc, field(&case, "expires"));
         let token = TokenDomain { name: "USD Coin".into(), version: "2".into() };
-        let digest = |pull| {
+        let digest = |pull, relay_fee| {
             let deposit = Deposit::Open(terms);
-            Authorization { domain, asset, deposit, pull, expires }.request().digest
+            Authorization { domain, asset, deposit, relay_fee, pull, expires }.request().digest
         };
         let permit = PermitRequests::new(&domain, asset, &terms, &token, U256::ZERO, expires);
         assert_eq!(terms.session_id(&domain), field(&case, "sessionId"));
-        assert_eq!(digest(Pull::Eip3009(token)), field::<B256>(&case, "eip3009Digest"));
-        assert_eq!(digest(Pull::Permit2), field::<B256>(&case, "permit2Digest"));
+        for (case, fee) in [(&case, None), (&case["withFee"], Some(typed(&case["withFee"])))] {
+            let by_token = digest(Pull::Eip3009(token.clone()), fee);
+            assert_eq!(by_token, field::<B256>(case, "eip3009Digest"));
+            assert_eq!(digest(Pull::Permit2, fee), field::<B256>(case, "permit2Digest"));
+        }
         assert_eq!(permit.permit.digest, field::<B256>(&case, "permitDigest"));
-        assert_eq!(SessionId::from(permit.terms.digest), field(&case, "sessionId"));
+        assert_eq!(permit.terms.digest, field::<B256>(&case, "openDigest"));
     }
 }
 

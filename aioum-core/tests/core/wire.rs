@@ -141,11 +141,14 @@ fn a_signed_deposit_reaches_the_facilitator_with_its_terms() {
     for deposit in [Deposit::Open(terms), Deposit::TopUp(terms, top_up)] {
         for pull in [Pull::Eip3009(token.clone()), Pull::Permit2] {
             let asset = Asset::Usdc;
+            let relay_fee = Some(relay::RelayFee { relay: key(4).address(), amount: 10_000 });
             let authorization =
-                Authorization { domain: domain(), asset, deposit, pull, expires: 9 };
+                Authorization { domain: domain(), asset, deposit, relay_fee, pull, expires: 9 };
+            assert!(authorization.request().summary.ends_with(" 0.01 USDC"));
             let relayed = authorization.signed(&key(1).sign(&authorization.request()).unwrap());
             let body = serde_json::to_vec(&relayed).unwrap();
             assert_eq!(Relayed::parse(relayed.path(), &body).unwrap().unwrap(), relayed);
+            assert_eq!(relayed.relay_fee(), relay_fee);
             if let Relayed::OpenEip3009(open) = relayed {
                 assert_eq!(open.terms(Address::ZERO), terms);
             }

@@ -140,6 +140,28 @@ impl TestNet {
         terms.session_id(self.chain().domain())
     }
 
+    /// Opens idle sessions of the default client until the service's node has only `free` slots.
+    pub async fn fill_slots(
+        &self,
+        service: ServiceId,
+        asset: Address,
+        free: u64,
+    ) -> Vec<SessionId> {
+        let chain = self.chain();
+        let price = chain.price(service, asset).await.unwrap().unwrap();
+        let terms = self.terms(service, asset, price).await;
+        let manager = self.deployments().payment_manager;
+        self.send(keys::CLIENT, Call::approve(asset, manager, Units::MAX)).await;
+        let open = chain.open_sessions(terms.operator).await.unwrap();
+        let mut sessions = Vec::new();
+        for _ in open + free..chain.max_sessions(terms.operator).await.unwrap() {
+            let terms = Terms { salt: random().into(), ..terms };
+            self.send(keys::CLIENT, chain.deposit_call(&Deposit::Open(terms))).await;
+            sessions.push(terms.session_id(chain.domain()));
+        }
+        sessions
+    }
+
     /// A session that exists, at the newest block.
     pub async fn session(&self, id: SessionId) -> Session {
         self.chain().session(id, At::Latest).await.unwrap().expect("the session exists")

@@ -36,7 +36,8 @@ impl Authorization {
         expires: Timestamp,
     ) -> Result<Self> {
         let (deposit, pull) = (Deposit::Open(terms), token.map_or(Pull::Permit2, Pull::Eip3009));
-        Ok(Self(funding::Authorization { domain: domain.into(), asset, deposit, pull, expires }))
+        let domain = domain.into();
+        Ok(Self(funding::Authorization { domain, asset, deposit, relay_fee: None, pull, expires }))
     }
 
     /// Adds `amount` to the same session, which holds `deposited` so far.

@@ -150,8 +150,8 @@ impl Draft {
                 self.close(e.sessionId, Refunded, e.refund, time)?;
                 self.step(e.sessionId, "refunded", Some(e.refund.into()), at);
             }
-            Event::SessionDisputed(e) => self.session(e.sessionId)?.status = Disputed,
-            Event::SessionReopened(e) => self.session(e.sessionId)?.status = Open,
+            Event::SessionDisputed(e) => self.set_status(e.sessionId, Disputed)?,
+            Event::SessionReopened(e) => self.set_status(e.sessionId, Open)?,
 
             Event::Rated(e) => self.rate(&e, at)?,
             Event::DisputeRaised(e) => self.raise(e, at)?,
@@ -246,10 +246,18 @@ impl Draft {
         time: Timestamp,
     ) -> Option<()> {
         let session = self.session(id)?;
-        (session.status, session.refund, session.closed_at) = (status, refund.into(), Some(time));
+        session.refund = refund.into();
+        session.closed_at = Some(time);
+        self.set_status(id, status)
+    }
+
+    /// Only an open session holds a slot.
+    fn set_status(&mut self, id: U256, status: SessionStatus) -> Option<()> {
+        let session = self.session(id)?;
+        let held = std::mem::replace(&mut session.status, status) == SessionStatus::Open;
         let operator = session.operator;
-        let operator = self.operator(operator);
-        operator.active_sessions = operator.active_sessions.saturating_sub(1);
+        let slots = &mut self.operator(operator).active_sessions;
+        *slots = slots.saturating_sub(held.into()) + u64::from(status == SessionStatus::Open);
         Some(())
     }
 

@@ -13,6 +13,7 @@ use crate::scene::{DAY, Indexer, answerDisputeCall, resolveStaleCall, scene};
 
 on_both_stores! {
     every_end_of_a_session_agrees_with_the_chain,
+    a_rating_fades_with_no_event,
 }
 
 async fn story(index: &Indexer, id: SessionId) -> (Value, Vec<String>) {
@@ -53,6 +54,7 @@ async fn every_end_of_a_session_agrees_with_the_chain(store: &str) {
     ];
     let (upheld, stale) = (scene.dispute(refunded).await, scene.dispute(reopened).await);
     assert_eq!(story(index.synced().await, refunded).await.0["session"]["status"], "disputed");
+    assert_eq!(index.operator(&seller).await["activeSessions"], 1, "a frozen one holds no slot");
     let answer = answerDisputeCall { disputeId: upheld, answerURI: "ipfs://answer".into() };
     scene.call(1, deployed.dispute_manager, answer).await;
     scene.judge(5, upheld, true).await;
@@ -113,4 +115,17 @@ async fn every_end_of_a_session_agrees_with_the_chain(store: &str) {
 
     let fresh = scene.index(scene.home().join("fresh.sqlite").to_str().unwrap()).await;
     assert_eq!(index.history().await, fresh.synced().await.history().await);
+}
+
+async fn a_rating_fades_with_no_event(store: &str) {
+    let scene = scene!();
+    let seller = scene.seller(1, "mcp:a", json!([])).await;
+    let index = scene.index(store).await;
+    let session = scene.deposit(&seller, 180 * USDC).await;
+    scene.redeem(&seller, session, 180 * USDC, true).await;
+    scene.rate(session, 100).await;
+    assert_eq!(index.synced().await.operator(&seller).await["rating"], 95);
+
+    scene.advance_time(90 * DAY).await.unwrap();
+    assert_eq!(index.synced().await.operator(&seller).await["rating"], 76);
 }

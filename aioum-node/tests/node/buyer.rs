@@ -79,7 +79,7 @@ pub fn tool_call(id: u32, tool: &str, arguments: &Value, payment: impl Serialize
 }
 
 pub async fn settle(node: &Node, session_id: SessionId) -> Got {
-    post(node, "/settle", &SettleRequest { session_id, signature: None }).await
+    post(node, "/settle", &SettleRequest { session_id, signature: None, rating: None }).await
 }
 
 /// Terms for the node's first service, with a deposit of so many USDC.

@@ -223,6 +223,7 @@ async fn only_a_party_can_sign_for_a_settlement() {
         let by = |account| SettleRequest {
             session_id: plain.id,
             signature: Some(key(account).sign_digest(&digest)),
+            rating: None,
         };
         post(&node, "/settle", &by(6)).await.assert_refused(403, Reason::Forbidden);
         plain.spend(&node, 1).await;

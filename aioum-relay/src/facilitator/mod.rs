@@ -1,6 +1,7 @@
 //! The facilitator's settings and routes.
 
 mod exact;
+mod in_flight;
 mod payer;
 mod sessions;
 
@@ -8,17 +9,18 @@ use std::{path::PathBuf, sync::Arc};
 
 use aioum_chain::Chain;
 use aioum_core::{
-    Address, Asset, Signer,
+    Address, Asset, Signer, Units,
     relay::{Relayed, RelayedReply},
 };
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     extract::{Request, State},
     http::Method,
     routing::{get, post},
 };
 use serde_json::{Value, json};
 
+use self::in_flight::InFlight;
 use crate::{Relay, RelayConfig, StartError, refusal::Refusal, service::App};
 
 /// The facilitator's usual port.
@@ -27,11 +29,17 @@ pub const FACILITATOR_PORT: u16 = 8547;
 /// About three times an open, which leaves a smart account room to check a passkey.
 const MAX_GAS: u64 = 1_000_000;
 
+/// A cent, which buys 800,000 gas at 0.005 gwei, Base's floor, and 2,500 USDC for an ETH.
+const FEE: Units = 10_000;
+
 /// What a facilitator carries.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FacilitatorRules {
     /// The tokens of the deposits and payments.
     pub assets: Vec<Asset>,
+    /// What it charges for each open and top-up, in units of the deposit's token. The default is
+    /// a cent, and nothing on the devnet.
+    pub fee: Units,
 }
 
 /// How to run a facilitator.
@@ -45,7 +53,8 @@ type Shared = State<Arc<App<FacilitatorRules>>>;
 impl FacilitatorConfig {
     /// On loopback at the usual port, for USDC and USDT.
     pub fn new(chain: Chain, signer: Arc<dyn Signer>, state_dir: impl Into<PathBuf>) -> Self {
-        let rules = FacilitatorRules { assets: vec![Asset::Usdc, Asset::Usdt] };
+        let fee = if chain.network().is_devnet() { 0 } else { FEE };
+        let rules = FacilitatorRules { assets: vec![Asset::Usdc, Asset::Usdt], fee };
         Self::with_defaults(chain, signer, state_dir.into(), FACILITATOR_PORT, MAX_GAS, rules)
     }
 }
@@ -60,6 +69,7 @@ impl Facilitator {
                 .route("/verify", post(exact::verify).fallback(async || Refusal::not_post()))
                 .route("/settle", post(exact::settle).fallback(async || Refusal::not_post()))
                 .fallback(relay)
+                .layer(Extension(Arc::new(InFlight::default())))
                 .with_state(Arc::new(app))
         })
         .await
@@ -75,10 +85,18 @@ impl App<FacilitatorRules> {
 }
 
 async fn health(State(app): Shared) -> Json<Value> {
-    Json(json!({"ok": true, "relayer": app.sender.address().to_string()}))
+    let mut health = json!({"ok": true, "relayer": app.sender.address().to_string()});
+    if app.rules.fee > 0 {
+        health["fee"] = app.rules.fee.to_string().into();
+    }
+    Json(health)
 }
 
-async fn relay(State(app): Shared, request: Request) -> Result<Json<RelayedReply>, Refusal> {
+async fn relay(
+    State(app): Shared,
+    Extension(in_flight): Extension<Arc<InFlight>>,
+    request: Request,
+) -> Result<Json<RelayedReply>, Refusal> {
     let (head, body) = app.gate.read(request).await?;
     let relayed = match Relayed::parse(head.uri.path(), &body) {
         None => Err(Refusal::no_route()),
@@ -86,5 +104,5 @@ async fn relay(State(app): Shared, request: Request) -> Result<Json<RelayedReply
         Some(parsed) => parsed.map_err(Refusal::from),
     }?;
     let _place = app.gate.enter()?;
-    sessions::send(&app, &relayed).await.map(Json)
+    sessions::send(&app, &in_flight, &relayed).await.map(Json)
 }

@@ -1,23 +1,27 @@
 //! From a payer's signed request to one mined transaction.
 
-use aioum_chain::{At, Chain, Error};
+use aioum_chain::{At, Call, Chain, Error, Pending};
 use aioum_core::{
-    Address, Bytes, ETH, SessionId,
+    Address, Bytes, ETH, SessionId, Terms, Units,
     relay::{Eip3009TopUp, Permit2TopUp, Relayed, RelayedReply},
 };
 
-use super::{FacilitatorRules, payer::signature_hint};
+use super::{
+    FacilitatorRules,
+    in_flight::{InFlight, Needs},
+    payer::signature_hint,
+};
 use crate::{refusal::Refusal, service::App};
 
-/// Who a deposit is pulled from.
-struct Payer {
-    account: Address,
-    asset: Address,
+/// An open or a top-up.
+struct SignedDeposit {
+    needs: Needs,
     signature: Bytes,
 }
 
 pub(super) async fn send(
     app: &App<FacilitatorRules>,
+    in_flight: &InFlight,
     relayed: &Relayed,
 ) -> Result<RelayedReply, Refusal> {
     let chain = app.sender.chain();
@@ -25,16 +29,48 @@ pub(super) async fn send(
     let key = key_of(session_id, relayed);
     let pending = match app.sender.find(&key).await? {
         Some(first) => first,
-        None => {
-            let payer = payer_of(chain, session_id, relayed).await?;
-            payer.as_ref().map_or(Ok(()), |payer| check_asset(app, payer.asset))?;
-            match app.sender.submit(Some(&key), call).await {
-                Ok(pending) => pending,
-                Err(error) => return Err(explain(chain, payer, error).await),
+        None => match deposit_of(chain, session_id, relayed).await? {
+            Some(deposit) => {
+                check_asset(app, deposit.needs.asset)?;
+                check_fee(app, relayed)?;
+                send_deposit(app, in_flight, &deposit, &key, call).await?
             }
-        }
+            None => app.sender.submit(Some(&key), call).await?,
+        },
     };
     Ok(RelayedReply { session_id, tx_hash: pending.mined().await?.tx_hash })
+}
+
+/// A simulation sees only what is mined, so a deposit also has to fit beside those in flight.
+async fn send_deposit(
+    app: &App<FacilitatorRules>,
+    in_flight: &InFlight,
+    deposit: &SignedDeposit,
+    key: &str,
+    call: Call,
+) -> Result<Pending, Refusal> {
+    let chain = app.sender.chain();
+    let place = in_flight.join(key, deposit.needs);
+    place.await_room(chain).await?;
+    match app.sender.submit(Some(key), call).await {
+        Ok(pending) => {
+            in_flight.keep_until_mined(place, pending.clone());
+            Ok(pending)
+        }
+        Err(error) => Err(explain(chain, deposit, error).await),
+    }
+}
+
+fn check_fee(app: &App<FacilitatorRules>, relayed: &Relayed) -> Result<(), Refusal> {
+    let (relay, due) = (app.sender.address(), app.rules.fee);
+    let offered = relayed.relay_fee().filter(|fee| fee.relay == relay).map_or(0, |fee| fee.amount);
+    if offered >= due {
+        return Ok(());
+    }
+    Err(Refusal::bad(format!(
+        "this facilitator charges {due} units for a deposit, and is offered {offered}; nothing was \
+         sent, so sign again with a relayFee of {due} to {relay}"
+    )))
 }
 
 fn check_asset(app: &App<FacilitatorRules>, address: Address) -> Result<(), Refusal> {
@@ -62,38 +98,56 @@ fn key_of(session: SessionId, relayed: &Relayed) -> String {
 }
 
 /// `None` for a call that deposits nothing, or that names a session which the contract will refuse.
-async fn payer_of(
+async fn deposit_of(
     chain: &Chain,
     session: SessionId,
     relayed: &Relayed,
-) -> Result<Option<Payer>, Error> {
-    let payer =
-        |account, asset, signature: &Bytes| Payer { account, asset, signature: signature.clone() };
+) -> Result<Option<SignedDeposit>, Error> {
+    let with_fee =
+        |units: Units| units.saturating_add(relayed.relay_fee().unwrap_or_default().amount);
+    let open = |terms: Terms, signature| SignedDeposit {
+        needs: Needs {
+            session,
+            slot_at: Some(terms.operator),
+            payer: terms.client,
+            asset: terms.asset,
+            units: with_fee(terms.deposit),
+        },
+        signature,
+    };
     Ok(match relayed {
-        Relayed::OpenEip3009(open) => {
-            open.signature_bytes().map(|signature| payer(open.from, open.asset, &signature))
+        Relayed::OpenEip3009(body) => {
+            let terms = chain.terms_of(body).await?;
+            body.signature_bytes().map(|signature| open(terms, signature))
         }
-        Relayed::OpenPermit2(open) => {
-            Some(payer(open.terms.client, open.terms.asset, &open.signature))
-        }
-        Relayed::TopUpEip3009(Eip3009TopUp { signature, .. })
-        | Relayed::TopUpPermit2(Permit2TopUp { signature, .. }) => {
-            let session = chain.session(session, At::Latest).await?;
-            session.map(|session| payer(session.client, session.asset, signature))
+        Relayed::OpenPermit2(body) => Some(open(body.terms, body.signature.clone())),
+        Relayed::TopUpEip3009(Eip3009TopUp { top_up, signature, .. })
+        | Relayed::TopUpPermit2(Permit2TopUp { top_up, signature, .. }) => {
+            let seen = chain.session(session, At::Latest).await?;
+            seen.map(|seen| SignedDeposit {
+                needs: Needs {
+                    session,
+                    slot_at: None,
+                    payer: seen.client,
+                    asset: seen.asset,
+                    units: with_fee(top_up.amount),
+                },
+                signature: signature.clone(),
+            })
         }
         Relayed::RequestClose(_) | Relayed::Reclaim(_) | Relayed::Rate(_) => None,
     })
 }
 
-async fn explain(chain: &Chain, payer: Option<Payer>, error: Error) -> Refusal {
+async fn explain(chain: &Chain, deposit: &SignedDeposit, error: Error) -> Refusal {
     let about_signature = error.revert().is_some_and(|revert| {
         revert.data().is_empty() || revert.to_string().to_lowercase().contains("invalid")
     });
     let refusal = Refusal::from(error);
-    let Some(Payer { account, signature, .. }) = payer.filter(|_| about_signature) else {
+    if !about_signature {
         return refusal;
-    };
-    match signature_hint(chain, account, &signature).await {
+    }
+    match signature_hint(chain, deposit.needs.payer, &deposit.signature).await {
         Some(hint) => refusal.with_hint(hint),
         None => refusal,
     }

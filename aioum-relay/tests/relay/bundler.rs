@@ -60,6 +60,7 @@ async fn a_smart_account_opens_a_session_pays_by_session_key_and_gets_its_refund
     let close = SettleRequest {
         session_id,
         signature: Some(session_key.sign_digest(&domain.close_digest(session_id))),
+        rating: None,
     };
     let mut payer = Payer::new(PayerConfig {
         domain,

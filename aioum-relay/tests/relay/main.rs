@@ -4,6 +4,7 @@
 
 mod account;
 mod bundler;
+mod deposits;
 mod exact;
 mod faults;
 mod limits;

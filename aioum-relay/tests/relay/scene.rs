@@ -6,7 +6,7 @@ use aioum_chain::{At, http, keys};
 use aioum_core::{
     Address, LocalSigner, ServiceId, SessionId, Signer, Terms,
     funding::{Authorization, Deposit, Pull},
-    relay::Relayed,
+    relay::{RelayFee, Relayed},
 };
 use aioum_devnet::testing::{TestNet, USDC, key};
 use aioum_relay::{Facilitator, FacilitatorConfig};
@@ -66,11 +66,21 @@ impl Scene {
 
     /// By EIP-3009 if the token has it, and by Permit2 otherwise.
     pub async fn authorize(&self, deposit: Deposit, signer: &LocalSigner) -> Relayed {
+        self.authorize_with_fee(deposit, None, signer).await
+    }
+
+    pub async fn authorize_with_fee(
+        &self,
+        deposit: Deposit,
+        relay_fee: Option<RelayFee>,
+        signer: &LocalSigner,
+    ) -> Relayed {
         let (chain, token) = (self.net.chain(), deposit.terms().asset);
         let authorization = Authorization {
             domain: *chain.domain(),
             asset: aioum_core::Asset::Usdc,
             deposit,
+            relay_fee,
             pull: chain.eip3009_domain(token).await.unwrap().map_or(Pull::Permit2, Pull::Eip3009),
             // Each signature differs, as a payer's does when it signs again.
             expires: (1 << 40) + u64::from(u32::from_le_bytes(aioum_chain::random())),

@@ -27,7 +27,6 @@ interface IPaymentErrors {
     error TokenRequired();
     error DepositNotReceived(uint256 expectedBalance, uint256 balance);
     error InvalidTermsSignature();
-    error InvalidPermit();
     error PermitExpired(uint256 deadline);
 
     // Redeeming and closing.
@@ -35,6 +34,7 @@ interface IPaymentErrors {
     error NotClient(address caller, address client);
     error NotOperator(address caller, address operator);
     error NotDisputeManager(address caller);
+    error NotReputationRegistry(address caller);
     error InvalidSignature();
     error AmountBelowSpent(uint256 amount, uint256 spent);
     error NothingToClaim(uint256 spent);

@@ -34,6 +34,24 @@ struct TopUp {
     uint256 amount;
 }
 
+/// @notice What a client pays a relay for sending a deposit. It is pulled with the deposit, and never enters escrow.
+/// @dev With a fee, the signed transfer is for both amounts, and its nonce is the digest of a `RelayFee` message.
+struct RelayFee {
+    address relay;
+    uint256 amount;
+}
+
+/// @notice A rating that the session's signer gives the node to send with the settlement.
+/// @param amount It is void if the node takes more than this in all, so an overcharge can still be rated as one.
+struct Rating {
+    uint256 sessionId;
+    uint8 score;
+    uint256 amount;
+    uint8 v;
+    bytes32 r;
+    bytes32 s;
+}
+
 /// @param amount The running total to take, at most `cumulativeAmount`.
 /// @param cumulativeAmount The amount in the voucher.
 /// @param close Whether to settle the session, or only claim and leave it open.
@@ -45,11 +63,11 @@ struct Redemption {
     bool close;
 }
 
-/// @dev Ordered so that a redemption reads five slots and writes one, the first.
 /// @param spent The running total paid out.
 /// @param deadline After this time anyone may reclaim the rest for the client.
 /// @param closedAt Zero until the session is settled, reclaimed or refunded.
 /// @param bound Whether `signer` is a session key.
+/// @param rated Whether its one rating has been given. It is kept here, in a slot that is paid for already.
 struct Session {
     uint128 spent;
     uint40 deadline;
@@ -68,6 +86,7 @@ struct Session {
     address signer;
     uint128 deposited;
     uint128 price;
+    bool rated;
 }
 
 /// @notice What the other contracts need of the escrow.
@@ -80,6 +99,9 @@ interface IPaymentManager {
 
     /// @notice The EIP-712 domain separator of everything that a session's signer signs.
     function domainSeparator() external view returns (bytes32);
+
+    /// @notice Sets a session's `rated`. Reputation registry only.
+    function markRated(uint256 sessionId) external;
 
     /// @notice Freezes an open session and frees its slot: no claim, settlement, top-up or reclaim. Dispute manager only.
     /// @dev A closed session has no escrow to freeze, so it reverts with `WrongStatus`.

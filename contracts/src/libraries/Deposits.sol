@@ -6,16 +6,15 @@ import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
 import {IERC20Permit} from "@openzeppelin/contracts/token/ERC20/extensions/IERC20Permit.sol";
 import {SafeERC20} from "@openzeppelin/contracts/token/ERC20/utils/SafeERC20.sol";
 import {ECDSA} from "@openzeppelin/contracts/utils/cryptography/ECDSA.sol";
-import {MessageHashUtils} from "@openzeppelin/contracts/utils/cryptography/MessageHashUtils.sol";
 import {IERC3009Bytes} from "../interfaces/IERC3009Bytes.sol";
 import {IPaymentErrors} from "../interfaces/IPaymentErrors.sol";
 import {ETH} from "../interfaces/IPaymentManager.sol";
 import {IPermit2} from "../interfaces/IPermit2.sol";
-import {Signatures} from "./Signatures.sol";
 
 /// @notice Money that a client has agreed to put in escrow.
 /// @param structHash The EIP-712 struct hash of that agreement, and Permit2's witness.
-/// @param digest Its digest, and the nonce of a signed transfer. So a signature funds this agreement and no other.
+/// @param digest Its digest, or that of the relay's fee for it. This is the nonce of a signed transfer, so a signature
+/// funds this agreement and no other.
 struct Deposit {
     address client;
     address asset;
@@ -35,9 +34,6 @@ struct Permit {
 library Deposits {
     using SafeERC20 for IERC20;
 
-    bytes32 private constant PERMIT_TYPEHASH =
-        keccak256("Permit(address owner,address spender,uint256 value,uint256 nonce,uint256 deadline)");
-
     /// @notice Takes the call's value, or tokens on the client's allowance.
     // Only payable functions call it.
     // slither-disable-next-line msg-value-in-nonpayable
@@ -52,25 +48,16 @@ library Deposits {
         _requireBalance(deposit, expected);
     }
 
-    /// @notice EIP-2612. A permit names no terms, so a relayer must also bring the client's signature on them.
-    // The client is the sender or has signed the terms.
+    /// @notice EIP-2612. A permit names no terms, so the caller must know that the client agrees to them.
     // slither-disable-next-line arbitrary-send-erc20-permit
-    function takeWithPermit(Deposit memory deposit, Permit memory permit, bytes calldata termsSignature) internal {
+    function takeWithPermit(Deposit memory deposit, Permit memory permit) internal {
         uint256 expected = _balanceAfter(deposit);
-        bool relayed = msg.sender != deposit.client;
-        require(
-            !relayed || Signatures.isByAccount(deposit.client, deposit.digest, termsSignature),
-            IPaymentErrors.InvalidTermsSignature()
-        );
         require(block.timestamp <= permit.deadline, IPaymentErrors.PermitExpired(permit.deadline));
 
         // Anyone who sees a permit can submit it first, which leaves the allowance in place.
         try IERC20Permit(deposit.asset)
             .permit(deposit.client, address(this), deposit.amount, permit.deadline, permit.v, permit.r, permit.s) {}
-        catch {
-            // Terms never expire. Without a real permit they could draw on a standing allowance at any later time.
-            require(!relayed || _isLastPermit(deposit, permit), IPaymentErrors.InvalidPermit());
-        }
+            catch {}
         IERC20(deposit.asset).safeTransferFrom(deposit.client, address(this), deposit.amount);
         _requireBalance(deposit, expected);
     }
@@ -128,18 +115,6 @@ library Deposits {
             .receiveWithAuthorization(
                 deposit.client, address(this), deposit.amount, validAfter, validBefore, deposit.digest, v, r, s
             );
-    }
-
-    /// @dev Whether `permit` is the one that the token last accepted from the client.
-    function _isLastPermit(Deposit memory deposit, Permit memory permit) private view returns (bool) {
-        IERC20Permit token = IERC20Permit(deposit.asset);
-        uint256 used = token.nonces(deposit.client);
-        if (used == 0) return false;
-        bytes32 structHash = keccak256(
-            abi.encode(PERMIT_TYPEHASH, deposit.client, address(this), deposit.amount, used - 1, permit.deadline)
-        );
-        bytes32 digest = MessageHashUtils.toTypedDataHash(token.DOMAIN_SEPARATOR(), structHash);
-        return Signatures.isByAccount(deposit.client, digest, abi.encodePacked(permit.r, permit.s, permit.v));
     }
 
     function _balanceAfter(Deposit memory deposit) private view returns (uint256) {

@@ -1,20 +1,43 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.39;
 
-import {SessionTerms, TopUp} from "../interfaces/IPaymentManager.sol";
+import {Rating, RelayFee, SessionTerms, TopUp} from "../interfaces/IPaymentManager.sol";
 
 /// @notice The EIP-712 struct hashes of everything that a client or its session key signs.
 library Messages {
-    string private constant TERMS_TYPE = "SessionTerms(address client,uint256 serviceId,address operator,address asset,"
-        "uint256 deposit,address sessionKey,uint256 maxPrice,bytes32 salt)";
-    string private constant TOP_UP_TYPE = "TopUp(uint256 sessionId,uint256 deposited,uint256 amount)";
-    string private constant PERMISSIONS_TYPE = "TokenPermissions(address token,uint256 amount)";
+    /// @dev The ends of Permit2's type string. EIP-712 lists referenced types by name, hence the two orders.
+    string internal constant TERMS_WITNESS_TYPE = "SessionTerms witness)"
+        "SessionTerms(address client,uint256 serviceId,address operator,address asset,"
+        "uint256 deposit,address sessionKey,uint256 maxPrice,bytes32 salt)"
+        "TokenPermissions(address token,uint256 amount)";
+    string internal constant TOP_UP_WITNESS_TYPE = "TopUp witness)TokenPermissions(address token,uint256 amount)"
+        "TopUp(uint256 sessionId,uint256 deposited,uint256 amount)";
 
-    bytes32 private constant TERMS_TYPEHASH = keccak256(bytes(TERMS_TYPE));
-    bytes32 private constant TOP_UP_TYPEHASH = keccak256(bytes(TOP_UP_TYPE));
+    bytes32 private constant TERMS_TYPEHASH = keccak256(
+        "SessionTerms(address client,uint256 serviceId,address operator,address asset,"
+        "uint256 deposit,address sessionKey,uint256 maxPrice,bytes32 salt)"
+    );
+    bytes32 private constant TOP_UP_TYPEHASH = keccak256("TopUp(uint256 sessionId,uint256 deposited,uint256 amount)");
     bytes32 private constant VOUCHER_TYPEHASH = keccak256("PaymentVoucher(uint256 sessionId,uint256 cumulativeAmount)");
     bytes32 private constant CLOSE_TYPEHASH = keccak256("CloseSession(uint256 sessionId)");
     bytes32 private constant RATE_TYPEHASH = keccak256("RateSession(uint256 sessionId,uint8 score)");
+    bytes32 private constant RATE_SETTLEMENT_TYPEHASH =
+        keccak256("RateSettlement(uint256 sessionId,uint8 score,uint256 amount)");
+    bytes32 private constant RELAY_FEE_TYPEHASH = keccak256("RelayFee(bytes32 deposit,address relay,uint256 amount)");
+    bytes32 private constant OPEN_TYPEHASH = keccak256(
+        "OpenSession(SessionTerms terms,uint256 deadline)"
+        "SessionTerms(address client,uint256 serviceId,address operator,address asset,"
+        "uint256 deposit,address sessionKey,uint256 maxPrice,bytes32 salt)"
+    );
+
+    function hashOpen(bytes32 termsHash, uint256 deadline) internal pure returns (bytes32) {
+        return keccak256(abi.encode(OPEN_TYPEHASH, termsHash, deadline));
+    }
+
+    /// @param deposit The digest of the terms or of the top-up.
+    function hashRelayFee(bytes32 deposit, RelayFee calldata fee) internal pure returns (bytes32) {
+        return keccak256(abi.encode(RELAY_FEE_TYPEHASH, deposit, fee.relay, fee.amount));
+    }
 
     function hashTerms(SessionTerms memory terms) internal pure returns (bytes32) {
         return keccak256(abi.encode(TERMS_TYPEHASH, terms));
@@ -36,12 +59,7 @@ library Messages {
         return keccak256(abi.encode(RATE_TYPEHASH, sessionId, score));
     }
 
-    /// @dev The end of Permit2's type string. EIP-712 lists referenced types by name, hence the two orders.
-    function termsWitnessType() internal pure returns (string memory) {
-        return string.concat("SessionTerms witness)", TERMS_TYPE, PERMISSIONS_TYPE);
-    }
-
-    function topUpWitnessType() internal pure returns (string memory) {
-        return string.concat("TopUp witness)", PERMISSIONS_TYPE, TOP_UP_TYPE);
+    function hashSettlementRating(Rating calldata rating) internal pure returns (bytes32) {
+        return keccak256(abi.encode(RATE_SETTLEMENT_TYPEHASH, rating.sessionId, rating.score, rating.amount));
     }
 }

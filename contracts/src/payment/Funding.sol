@@ -2,19 +2,24 @@
 pragma solidity 0.8.39;
 
 import {EIP7702Utils} from "@openzeppelin/contracts/account/utils/EIP7702Utils.sol";
-import {Session, SessionTerms, Status, TopUp} from "../interfaces/IPaymentManager.sol";
+import {RelayFee, SessionTerms, Status, TopUp} from "../interfaces/IPaymentManager.sol";
 import {Quote} from "../interfaces/IServiceRegistry.sol";
 import {Deposit, Deposits, Permit} from "../libraries/Deposits.sol";
 import {Messages} from "../libraries/Messages.sol";
 import {PaymentEvents} from "../libraries/PaymentEvents.sol";
-import {PaymentBase} from "./PaymentBase.sol";
+import {Signatures} from "../libraries/Signatures.sol";
+import {Escrow, Slots, Tariff} from "./Escrow.sol";
+import {Payouts} from "./Payouts.sol";
 
 /// @notice Money in: opening a session and adding to it.
-abstract contract Funding is PaymentBase {
+abstract contract Funding is Payouts {
     using Deposits for Deposit;
 
     /// @notice The salt that the client's next `openSession` tries first.
     mapping(address client => uint256) public nextSalt;
+
+    mapping(bytes32 hash => uint96 tariffId) private _tariffIds;
+    uint96 private _tariffCount;
 
     /// @notice Opens a plain session for the sender at the listed price, whatever that is up to the deposit.
     function openSession(uint256 serviceId, address asset, uint256 deposit)
@@ -49,7 +54,7 @@ abstract contract Funding is PaymentBase {
     }
 
     /// @notice Pays with an EIP-2612 permit for exactly the deposit.
-    /// @param termsSignature The client's signature on `terms`. Ignored if the client is the sender.
+    /// @param termsSignature The client's `OpenSession` of `terms` and `deadline`. Ignored if the client is the sender.
     function openSessionWithPermit(
         SessionTerms calldata terms,
         uint256 deadline,
@@ -59,31 +64,41 @@ abstract contract Funding is PaymentBase {
         bytes calldata termsSignature
     ) external nonReentrant returns (uint256) {
         Deposit memory deposit = _open(terms);
-        deposit.takeWithPermit(Permit({deadline: deadline, v: v, r: r, s: s}), termsSignature);
+        if (msg.sender != deposit.client) {
+            bytes32 digest = _hashTypedDataV4(Messages.hashOpen(deposit.structHash, deadline));
+            require(Signatures.isByAccount(deposit.client, digest, termsSignature), InvalidTermsSignature());
+        }
+        deposit.takeWithPermit(Permit({deadline: deadline, v: v, r: r, s: s}));
         return uint256(deposit.digest);
     }
 
-    /// @notice Pays with an EIP-3009 `ReceiveWithAuthorization` whose nonce is the session's id. Anyone may send it.
+    /// @notice Pays with an EIP-3009 `ReceiveWithAuthorization`. Anyone may send it.
+    /// @param fee Without one, the nonce is the session's id.
     function openSessionWithAuthorization(
         SessionTerms calldata terms,
+        RelayFee calldata fee,
         uint256 validAfter,
         uint256 validBefore,
         bytes calldata signature
-    ) external nonReentrant returns (uint256) {
+    ) external nonReentrant returns (uint256 sessionId) {
         Deposit memory deposit = _open(terms);
-        deposit.takeWithAuthorization(validAfter, validBefore, signature);
-        return uint256(deposit.digest);
+        sessionId = uint256(deposit.digest);
+        _withFee(deposit, fee).takeWithAuthorization(validAfter, validBefore, signature);
+        _payRelay(deposit, fee);
     }
 
-    /// @notice Pays through Permit2, with `terms` as witness and the session's id as nonce. Anyone may send it.
-    function openSessionWithPermit2(SessionTerms calldata terms, uint256 deadline, bytes calldata signature)
-        external
-        nonReentrant
-        returns (uint256)
-    {
+    /// @notice Pays through Permit2, with `terms` as witness. Anyone may send it.
+    /// @param fee Without one, the nonce is the session's id.
+    function openSessionWithPermit2(
+        SessionTerms calldata terms,
+        RelayFee calldata fee,
+        uint256 deadline,
+        bytes calldata signature
+    ) external nonReentrant returns (uint256 sessionId) {
         Deposit memory deposit = _open(terms);
-        deposit.takeWithPermit2(permit2, deadline, Messages.termsWitnessType(), signature);
-        return uint256(deposit.digest);
+        sessionId = uint256(deposit.digest);
+        _withFee(deposit, fee).takeWithPermit2(permit2, deadline, Messages.TERMS_WITNESS_TYPE, signature);
+        _payRelay(deposit, fee);
     }
 
     /// @notice The sender is the client, and pays with the call's value or on its allowance.
@@ -91,22 +106,29 @@ abstract contract Funding is PaymentBase {
         _topUp(request).takeFromSender();
     }
 
-    /// @notice Pays with an EIP-3009 `ReceiveWithAuthorization` whose nonce is the digest of `request`.
+    /// @notice Pays with an EIP-3009 `ReceiveWithAuthorization`.
+    /// @param fee Without one, the nonce is the digest of `request`.
     function topUpWithAuthorization(
         TopUp calldata request,
+        RelayFee calldata fee,
         uint256 validAfter,
         uint256 validBefore,
         bytes calldata signature
     ) external nonReentrant {
-        _topUp(request).takeWithAuthorization(validAfter, validBefore, signature);
+        Deposit memory deposit = _topUp(request);
+        _withFee(deposit, fee).takeWithAuthorization(validAfter, validBefore, signature);
+        _payRelay(deposit, fee);
     }
 
-    /// @notice Pays through Permit2, with `request` as witness and its digest as nonce.
-    function topUpWithPermit2(TopUp calldata request, uint256 deadline, bytes calldata signature)
+    /// @notice Pays through Permit2, with `request` as witness.
+    /// @param fee Without one, the nonce is the digest of `request`.
+    function topUpWithPermit2(TopUp calldata request, RelayFee calldata fee, uint256 deadline, bytes calldata signature)
         external
         nonReentrant
     {
-        _topUp(request).takeWithPermit2(permit2, deadline, Messages.topUpWitnessType(), signature);
+        Deposit memory deposit = _topUp(request);
+        _withFee(deposit, fee).takeWithPermit2(permit2, deadline, Messages.TOP_UP_WITNESS_TYPE, signature);
+        _payRelay(deposit, fee);
     }
 
     function sessionIdOf(SessionTerms memory terms) public view returns (uint256) {
@@ -117,33 +139,26 @@ abstract contract Funding is PaymentBase {
     function _open(SessionTerms memory terms) private returns (Deposit memory deposit) {
         deposit = _deposit(terms.client, terms.asset, terms.deposit, Messages.hashTerms(terms));
         uint256 sessionId = uint256(deposit.digest);
-        require(_sessions[sessionId].status == Status.None, SessionExists(sessionId));
+        Escrow storage session = _sessions[sessionId];
+        require(session.status == Status.None, SessionExists(sessionId));
         require(isAllowedAsset[terms.asset], AssetNotAllowed(terms.asset));
         bool bound = terms.sessionKey != address(0);
         require(bound || _hasKey(terms.client), SessionKeyRequired(terms.client));
-        Quote memory quote = _quoteFor(terms);
-        _takeSlot(terms.operator);
+        uint96 deposited = _toEscrowAmount(terms.deposit);
+        uint96 tariffId = _tariffFor(terms);
+        Slots storage slots = _slots[terms.operator];
+        slots.held += 1;
+        slots.used = true;
+        _requireStake(terms.operator);
 
-        _sessions[sessionId] = Session({
-            spent: 0,
-            deadline: _now() + inactivityTimeout,
-            closedAt: 0,
-            status: Status.Open,
-            closeRequested: false,
-            bound: bound,
-            client: terms.client,
-            openedAt: _now(),
-            timeout: inactivityTimeout,
-            operator: terms.operator,
-            // The registry counts up from one, and knows this id.
-            serviceId: uint64(terms.serviceId),
-            protocolFeeBps: protocolFeeBps,
-            delegatorShareBps: quote.delegatorShareBps,
-            asset: terms.asset,
-            signer: bound ? terms.sessionKey : terms.client,
-            deposited: _toEscrowAmount(terms.deposit),
-            price: quote.price
-        });
+        session.openedAt = _now();
+        session.deadline = _now() + inactivityTimeout;
+        session.status = Status.Open;
+        session.bound = bound;
+        session.client = terms.client;
+        session.deposited = deposited;
+        session.signer = bound ? terms.sessionKey : terms.client;
+        session.tariffId = tariffId;
         emit PaymentEvents.SessionOpened(
             sessionId, terms.client, terms.operator, terms.serviceId, terms.asset, terms.deposit
         );
@@ -151,31 +166,71 @@ abstract contract Funding is PaymentBase {
 
     /// @dev Records the new total. The caller must take the deposit that this returns.
     function _topUp(TopUp calldata request) private returns (Deposit memory) {
-        Session storage session = _sessionIn(Status.Open, request.sessionId);
+        Escrow storage session = _sessionIn(Status.Open, request.sessionId);
+        Tariff storage tariff = _tariffOf(session);
         require(request.deposited == session.deposited, StaleTopUp(request.deposited, session.deposited));
         require(request.amount != 0, ZeroAmount());
         require(!session.closeRequested, CloseAlreadyRequested(request.sessionId));
         require(block.timestamp <= session.deadline, DeadlinePassed(session.deadline));
-        require(isAllowedAsset[session.asset], AssetNotAllowed(session.asset));
+        address asset = tariff.asset;
+        require(isAllowedAsset[asset], AssetNotAllowed(asset));
+        _requireStake(tariff.operator);
 
         session.deposited = _toEscrowAmount(request.deposited + _toEscrowAmount(request.amount));
         emit PaymentEvents.SessionToppedUp(request.sessionId, request.amount, session.deposited);
-        return _deposit(session.client, session.asset, request.amount, Messages.hashTopUp(request));
+        return _deposit(session.client, asset, request.amount, Messages.hashTopUp(request));
     }
 
-    function _quoteFor(SessionTerms memory terms) private view returns (Quote memory quote) {
-        quote = services.quote(terms.serviceId, terms.asset, delegatorShareBps);
+    /// @dev Changes `deposit` to what the client signs for when it also pays a relay.
+    function _withFee(Deposit memory deposit, RelayFee calldata fee) private view returns (Deposit memory) {
+        if (fee.amount != 0) {
+            deposit.amount += fee.amount;
+            deposit.digest = _hashTypedDataV4(Messages.hashRelayFee(deposit.digest, fee));
+        }
+        return deposit;
+    }
+
+    /// @dev The fee is the named relay's, so a stranger gains nothing by sending first. But a client that had to send
+    /// the deposit itself keeps it, so a relay gains nothing by stalling.
+    function _payRelay(Deposit memory deposit, RelayFee calldata fee) private {
+        _pay(msg.sender == deposit.client ? msg.sender : fee.relay, deposit.asset, fee.amount);
+    }
+
+    /// @dev Checks the listing against the terms, and finds or stores the tariff in force.
+    function _tariffFor(SessionTerms memory terms) private returns (uint96 id) {
+        Quote memory quote = services.quote(terms.serviceId, terms.asset, delegatorShareBps);
         require(quote.active, ServiceNotActive(terms.serviceId));
         require(quote.operator == terms.operator, OperatorMismatch(terms.operator, quote.operator));
         require(quote.price != 0, AssetNotAccepted(terms.serviceId, terms.asset));
         require(terms.deposit >= quote.price, DepositBelowPrice(terms.deposit, quote.price));
         require(quote.price <= terms.maxPrice, PriceAboveMax(quote.price, terms.maxPrice));
+
+        Tariff memory tariff = Tariff({
+            operator: terms.operator,
+            // The registry counts up from one, and knows this id.
+            serviceId: uint40(terms.serviceId),
+            protocolFeeBps: protocolFeeBps,
+            delegatorShareBps: quote.delegatorShareBps,
+            // At most 30 days.
+            // forge-lint: disable-next-line(unsafe-typecast)
+            timeout: uint24(inactivityTimeout),
+            asset: terms.asset,
+            // No more than the deposit, which has this width.
+            price: uint96(quote.price)
+        });
+        bytes32 hash = keccak256(abi.encode(tariff));
+        id = _tariffIds[hash];
+        if (id == 0) {
+            id = _tariffIds[hash] = ++_tariffCount;
+            _tariffs[id] = tariff;
+        }
     }
 
-    function _takeSlot(address operator) private {
+    /// @dev Money comes in only while the operator's stake covers all its open sessions.
+    function _requireStake(address operator) private view {
         uint256 capacity = staking.maxConcurrent(operator);
         require(capacity != 0, NodeNotActive(operator));
-        require(activeSessionCount[operator]++ < capacity, NodeAtCapacity(operator, capacity));
+        require(_slots[operator].held <= capacity, NodeAtCapacity(operator, capacity));
     }
 
     function _deposit(address client, address asset, uint256 amount, bytes32 structHash)
@@ -193,9 +248,9 @@ abstract contract Funding is PaymentBase {
         return account.code.length == 0 || EIP7702Utils.fetchDelegate(account) != address(0);
     }
 
-    function _toEscrowAmount(uint256 amount) private pure returns (uint128) {
-        require(amount <= type(uint128).max, DepositTooLarge(amount, type(uint128).max));
+    function _toEscrowAmount(uint256 amount) private pure returns (uint96) {
+        require(amount <= type(uint96).max, DepositTooLarge(amount, type(uint96).max));
         // forge-lint: disable-next-line(unsafe-typecast)
-        return uint128(amount);
+        return uint96(amount);
     }
 }

@@ -14,6 +14,7 @@ import {IStakingManager} from "../interfaces/IStakingManager.sol";
 import {Bounds} from "../libraries/Bounds.sol";
 import {FeeSplit} from "../libraries/FeeSplit.sol";
 import {PaymentEvents} from "../libraries/PaymentEvents.sol";
+import {Escrow, Slots, Tariff} from "./Escrow.sol";
 
 struct PaymentSetup {
     IServiceRegistry services;
@@ -48,8 +49,9 @@ abstract contract PaymentBase is IPaymentManager, IPaymentErrors, EIP712, Ownabl
     address public disputeManager;
     mapping(address asset => bool) public isAllowedAsset;
 
-    mapping(address operator => uint256) public activeSessionCount;
-    mapping(uint256 sessionId => Session) internal _sessions;
+    mapping(address operator => Slots) internal _slots;
+    mapping(uint256 sessionId => Escrow) internal _sessions;
+    mapping(uint256 tariffId => Tariff) internal _tariffs;
 
     constructor(PaymentSetup memory setup) EIP712("AIOUM", "2") Ownable(setup.owner) {
         services = setup.services;
@@ -91,8 +93,34 @@ abstract contract PaymentBase is IPaymentManager, IPaymentErrors, EIP712, Ownabl
     }
 
     /// @inheritdoc IPaymentManager
-    function getSession(uint256 sessionId) external view returns (Session memory) {
-        return _sessions[sessionId];
+    function getSession(uint256 sessionId) public view returns (Session memory) {
+        Escrow storage session = _sessions[sessionId];
+        Tariff storage tariff = _tariffOf(session);
+        return Session({
+            spent: session.spent,
+            deadline: session.deadline,
+            closedAt: session.closedAt,
+            status: session.status,
+            closeRequested: session.closeRequested,
+            bound: session.bound,
+            client: session.client,
+            openedAt: session.openedAt,
+            timeout: tariff.timeout,
+            operator: tariff.operator,
+            serviceId: tariff.serviceId,
+            protocolFeeBps: tariff.protocolFeeBps,
+            delegatorShareBps: tariff.delegatorShareBps,
+            asset: tariff.asset,
+            signer: session.signer,
+            deposited: session.deposited,
+            price: tariff.price,
+            rated: session.rated
+        });
+    }
+
+    /// @inheritdoc IPaymentManager
+    function activeSessionCount(address operator) external view returns (uint256) {
+        return _slots[operator].held;
     }
 
     /// @inheritdoc IPaymentManager
@@ -100,9 +128,17 @@ abstract contract PaymentBase is IPaymentManager, IPaymentErrors, EIP712, Ownabl
         return _domainSeparatorV4();
     }
 
-    function _sessionIn(Status status, uint256 sessionId) internal view returns (Session storage session) {
+    function _sessionIn(Status status, uint256 sessionId) internal view returns (Escrow storage session) {
         session = _sessions[sessionId];
         require(session.status == status, WrongStatus(sessionId, session.status));
+    }
+
+    function _tariffOf(Escrow storage session) internal view returns (Tariff storage) {
+        return _tariffs[session.tariffId];
+    }
+
+    function _freeSlot(Escrow storage session) internal {
+        _slots[_tariffOf(session).operator].held -= 1;
     }
 
     function _now() internal view returns (uint40) {

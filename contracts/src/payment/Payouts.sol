@@ -4,9 +4,10 @@ pragma solidity 0.8.39;
 import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
 import {SafeERC20} from "@openzeppelin/contracts/token/ERC20/utils/SafeERC20.sol";
 import {Address} from "@openzeppelin/contracts/utils/Address.sol";
-import {ETH, Session, Status} from "../interfaces/IPaymentManager.sol";
+import {ETH, Status} from "../interfaces/IPaymentManager.sol";
 import {BoundedTransfer} from "../libraries/BoundedTransfer.sol";
 import {PaymentEvents} from "../libraries/PaymentEvents.sol";
+import {Escrow} from "./Escrow.sol";
 import {PaymentBase} from "./PaymentBase.sol";
 
 /// @notice Money out. What a payee cannot take now is kept for it, so that it blocks nobody else.
@@ -46,9 +47,9 @@ abstract contract Payouts is PaymentBase {
     }
 
     /// @dev Ends the session. The caller must pay the refund that this returns.
-    function _close(Session storage session, Status status) internal returns (uint256 refund) {
+    function _close(Escrow storage session, Status status) internal returns (uint256 refund) {
         // A frozen session has given up its slot already.
-        if (session.status == Status.Open) activeSessionCount[session.operator] -= 1;
+        if (session.status == Status.Open) _freeSlot(session);
         session.status = status;
         session.closedAt = _now();
         return session.deposited - session.spent;

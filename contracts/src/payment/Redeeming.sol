@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.39;
 
-import {Redemption, Session, Status} from "../interfaces/IPaymentManager.sol";
+import {IPaymentManager, Rating, Redemption, Status} from "../interfaces/IPaymentManager.sol";
 import {FeeSplit, Split} from "../libraries/FeeSplit.sol";
 import {Messages} from "../libraries/Messages.sol";
 import {PaymentEvents} from "../libraries/PaymentEvents.sol";
 import {Signatures} from "../libraries/Signatures.sol";
+import {Escrow, Tariff} from "./Escrow.sol";
 import {Payouts} from "./Payouts.sol";
 
 /// @notice The node's side: turning vouchers into money. The operator or its node signer calls these.
@@ -35,7 +36,8 @@ abstract contract Redeeming is Payouts {
     }
 
     /// @notice Takes a running total of `amount` and leaves the session open.
-    /// @dev Renews the deadline, unless that has passed or the client has asked to close.
+    /// @dev Renews the deadline, unless that has passed, the client has asked to close, or the node has more open
+    /// sessions than its stake allows.
     function claim(uint256 sessionId, uint256 amount, uint256 cumulativeAmount, bytes calldata signature)
         external
         nonReentrant
@@ -46,6 +48,29 @@ abstract contract Redeeming is Payouts {
     /// @notice Claims or settles many sessions, paying operator, treasury and stakers once per operator and asset.
     /// @dev A bad entry is skipped. Entries are checked, not tried, so a shortage of gas cannot pass for a bad one.
     function redeemBatch(Redemption[] calldata batch) external nonReentrant {
+        _redeemBatch(batch);
+    }
+
+    /// @notice `redeemBatch`, with the ratings that clients gave for its settlements. A void rating is ignored.
+    /// @dev A node can leave a rating out but cannot spend it: the client then sends one to the registry itself.
+    function redeemAndRate(Redemption[] calldata batch, Rating[] calldata ratings) external nonReentrant {
+        _redeemBatch(batch);
+        for (uint256 i = 0; i < ratings.length; i++) {
+            Rating calldata rating = ratings[i];
+            uint256 id = rating.sessionId;
+            // The guard is held, and the registry is fixed.
+            // slither-disable-next-line reentrancy-no-eth,reentrancy-eth
+            if (reputation.recordRating(rating, getSession(id), _domainSeparatorV4())) _sessions[id].rated = true;
+        }
+    }
+
+    /// @inheritdoc IPaymentManager
+    function markRated(uint256 sessionId) external {
+        require(msg.sender == address(reputation), NotReputationRegistry(msg.sender));
+        _sessions[sessionId].rated = true;
+    }
+
+    function _redeemBatch(Redemption[] calldata batch) private {
         Tally[] memory tallies = new Tally[](batch.length);
         for (uint256 i = 0; i < batch.length; i++) {
             Redemption memory entry = batch[i];
@@ -77,11 +102,11 @@ abstract contract Redeeming is Payouts {
 
     /// @return The encoded error that forbids `entry`, or nothing if the sender may redeem it.
     function _refusalOf(Redemption memory entry) private view returns (bytes memory) {
-        Session storage session = _sessions[entry.sessionId];
+        Escrow storage session = _sessions[entry.sessionId];
         if (session.status != Status.Open) {
             return abi.encodeWithSelector(WrongStatus.selector, entry.sessionId, session.status);
         }
-        address operator = session.operator;
+        address operator = _tariffOf(session).operator;
         if (msg.sender != operator && msg.sender != endpoints.nodeSignerOf(operator)) {
             return abi.encodeWithSelector(NotOperator.selector, msg.sender, operator);
         }
@@ -109,10 +134,11 @@ abstract contract Redeeming is Payouts {
 
     /// @dev Applies an entry that `_refusalOf` has passed: adds its payouts to `tally` and sends any refund.
     function _book(Redemption memory entry, Tally memory tally) private {
-        Session storage session = _sessions[entry.sessionId];
+        Escrow storage session = _sessions[entry.sessionId];
+        Tariff storage tariff = _tariffOf(session);
         // No more than `deposited`, which has this width.
-        uint128 total = uint128(entry.amount);
-        Split memory split = FeeSplit.between(session.spent, total, session.protocolFeeBps, session.delegatorShareBps);
+        uint96 total = uint96(entry.amount);
+        Split memory split = FeeSplit.between(session.spent, total, tariff.protocolFeeBps, tariff.delegatorShareBps);
         session.spent = total;
         tally.operatorNet += split.operatorNet;
         tally.protocolFee += split.protocolFee;
@@ -126,9 +152,9 @@ abstract contract Redeeming is Payouts {
             );
             _pay(session.client, tally.asset, refund);
         } else {
-            if (!session.closeRequested && block.timestamp <= session.deadline) {
-                session.deadline = _now() + session.timeout;
-            }
+            bool renews = !session.closeRequested && block.timestamp <= session.deadline
+                && _slots[tally.operator].held <= staking.maxConcurrent(tally.operator);
+            if (renews) session.deadline = _now() + tariff.timeout;
             emit PaymentEvents.SessionClaimed(
                 entry.sessionId, total, split.operatorNet, split.protocolFee, split.delegatorShare, session.deadline
             );
@@ -138,18 +164,17 @@ abstract contract Redeeming is Payouts {
     // Every caller holds the reentrancy guard.
     // slither-disable-next-line reentrancy-eth
     function _payOut(Tally memory tally) private {
-        // Governance may have pointed the registry at a newer escrow. This one must still pay.
-        if (tally.settled != 0 && reputation.paymentManager() == address(this)) {
-            reputation.recordSettlement(tally.operator, tally.settled);
-        }
+        if (tally.settled != 0) reputation.recordSettlement(tally.operator, tally.settled);
         _payStakers(tally.operator, tally.asset, tally.delegatorShare);
         _pay(treasury, tally.asset, tally.protocolFee);
         _pay(tally.operator, tally.asset, tally.operatorNet);
     }
 
     /// @dev Finds the tally of the session's operator and asset, or starts it in the first unused place.
-    function _tallyFor(Session storage session, Tally[] memory tallies) private view returns (Tally memory tally) {
-        (address operator, address asset) = (session.operator, session.asset);
+    function _tallyFor(Escrow storage session, Tally[] memory tallies) private view returns (Tally memory tally) {
+        Tariff storage tariff = _tariffOf(session);
+        address operator = tariff.operator;
+        address asset = tariff.asset;
         uint256 i = 0;
         while (tallies[i].operator != address(0) && (tallies[i].operator != operator || tallies[i].asset != asset)) i++;
         tally = tallies[i];

@@ -2,7 +2,7 @@
 pragma solidity 0.8.39;
 
 import {PERMIT2} from "../../script/Deployment.sol";
-import {SessionTerms, TopUp} from "../../src/interfaces/IPaymentManager.sol";
+import {RelayFee, SessionTerms, TopUp} from "../../src/interfaces/IPaymentManager.sol";
 
 /// @notice What a wallet would sign, worked out apart from the contracts and with no call to them.
 library Digests {
@@ -15,6 +15,19 @@ library Digests {
 
     function terms(address manager, SessionTerms memory t) internal view returns (bytes32) {
         return _digest("AIOUM", manager, _hash(TERMS, abi.encode(t)));
+    }
+
+    function open(address manager, SessionTerms memory t, uint256 deadline) internal view returns (bytes32) {
+        string memory kind = string.concat("OpenSession(SessionTerms terms,uint256 deadline)", TERMS);
+        return _digest("AIOUM", manager, _hash(kind, abi.encode(_hash(TERMS, abi.encode(t)), deadline)));
+    }
+
+    /// @param deposit The digest of the terms or of the top-up.
+    /// @return The nonce of the signed transfer.
+    function withFee(address manager, bytes32 deposit, RelayFee memory fee) internal view returns (bytes32) {
+        if (fee.amount == 0) return deposit;
+        string memory kind = "RelayFee(bytes32 deposit,address relay,uint256 amount)";
+        return _digest("AIOUM", manager, _hash(kind, abi.encode(deposit, fee)));
     }
 
     function topUp(address manager, TopUp memory t) internal view returns (bytes32) {
@@ -34,6 +47,15 @@ library Digests {
         return _digest("AIOUM", manager, _hash("RateSession(uint256 sessionId,uint8 score)", abi.encode(id, score)));
     }
 
+    function settlementRating(address manager, uint256 id, uint8 score, uint256 amount)
+        internal
+        view
+        returns (bytes32)
+    {
+        string memory kind = "RateSettlement(uint256 sessionId,uint8 score,uint256 amount)";
+        return _digest("AIOUM", manager, _hash(kind, abi.encode(id, score, amount)));
+    }
+
     /// @param fields The ABI encoding of owner, spender, value, nonce and deadline.
     function usdcPermit(address token, bytes memory fields) internal view returns (bytes32) {
         string memory kind = "Permit(address owner,address spender,uint256 value,uint256 nonce,uint256 deadline)";
@@ -47,19 +69,25 @@ library Digests {
         return _digest("USD Coin", token, _hash(kind, fields));
     }
 
-    function permit2Open(address manager, SessionTerms memory t, uint256 deadline) internal view returns (bytes32) {
-        bytes32 permitted = _hash(PERMISSIONS, abi.encode(t.asset, t.deposit));
-        bytes memory fields = abi.encode(permitted, manager, terms(manager, t), deadline, _hash(TERMS, abi.encode(t)));
-        return _permit2Digest(_hash(string.concat(TRANSFER, "SessionTerms witness)", TERMS, PERMISSIONS), fields));
-    }
-
-    function permit2TopUp(address manager, address asset, TopUp memory t, uint256 deadline)
+    function permit2Open(address manager, SessionTerms memory t, RelayFee memory fee, uint256 deadline)
         internal
         view
         returns (bytes32)
     {
-        bytes32 permitted = _hash(PERMISSIONS, abi.encode(asset, t.amount));
-        bytes memory fields = abi.encode(permitted, manager, topUp(manager, t), deadline, _hash(TOP_UP, abi.encode(t)));
+        bytes32 permitted = _hash(PERMISSIONS, abi.encode(t.asset, t.deposit + fee.amount));
+        bytes32 nonce = withFee(manager, terms(manager, t), fee);
+        bytes memory fields = abi.encode(permitted, manager, nonce, deadline, _hash(TERMS, abi.encode(t)));
+        return _permit2Digest(_hash(string.concat(TRANSFER, "SessionTerms witness)", TERMS, PERMISSIONS), fields));
+    }
+
+    function permit2TopUp(address manager, address asset, TopUp memory t, RelayFee memory fee, uint256 deadline)
+        internal
+        view
+        returns (bytes32)
+    {
+        bytes32 permitted = _hash(PERMISSIONS, abi.encode(asset, t.amount + fee.amount));
+        bytes32 nonce = withFee(manager, topUp(manager, t), fee);
+        bytes memory fields = abi.encode(permitted, manager, nonce, deadline, _hash(TOP_UP, abi.encode(t)));
         return _permit2Digest(_hash(string.concat(TRANSFER, "TopUp witness)", PERMISSIONS, TOP_UP), fields));
     }
 

@@ -25,6 +25,7 @@ abstract contract SessionActions is World {
         (uint256 id, Session memory session) = _anOpenSession(which);
         if (id == 0 || session.closeRequested || clock > session.deadline) return;
         if (!canMove(session.asset, session.client)) return;
+        if (payment.activeSessionCount(session.operator) > staking.maxConcurrent(session.operator)) return;
 
         amount = bound(amount, 1, 100 * session.price);
         vm.prank(session.client);

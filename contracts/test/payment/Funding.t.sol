@@ -3,9 +3,12 @@ pragma solidity 0.8.39;
 
 import {ECDSA} from "@openzeppelin/contracts/utils/cryptography/ECDSA.sol";
 import {IERC3009} from "@openzeppelin/contracts/interfaces/draft-IERC3009.sol";
+import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
+import {SafeERC20} from "@openzeppelin/contracts/token/ERC20/utils/SafeERC20.sol";
 import {vm} from "../../script/Vm.sol";
 import {IPaymentErrors as Errors} from "../../src/interfaces/IPaymentErrors.sol";
 import {ETH, SessionTerms, Status} from "../../src/interfaces/IPaymentManager.sol";
+import {Digests} from "../base/Digests.sol";
 import {PaymentTest} from "./PaymentTest.sol";
 
 /// @notice The four funding paths in the three assets, against USDC's and Permit2's own code.
@@ -52,12 +55,15 @@ contract FundingTest is PaymentTest {
         relayPermit2(terms, signPermit2(client, terms));
     }
 
-    function test_usdtHasNoPermitOrAuthorizationDespiteAnAllowance() external {
+    function test_usdtHasNoPermitOrAuthorization() external {
         SessionTerms memory terms = newTerms(usdt, 10e6);
         vm.expectRevert();
-        sendPermit(relayer, terms, signPermit(client, terms, 0), signTerms(client, terms));
-        vm.expectRevert();
         relayAuthorization(terms, signAuthorization(client, terms));
+        vm.startPrank(client);
+        SafeERC20.forceApprove(IERC20(usdt), address(payment), 0);
+        vm.stopPrank();
+        vm.expectRevert();
+        sendPermit(relayer, terms, signPermit(client, terms, 0), signTerms(client, terms));
     }
 
     function test_aFrontRunPermitStillOpens() external {
@@ -81,17 +87,19 @@ contract FundingTest is PaymentTest {
         sendPermit(relayer, terms, signPermit(client, terms, 0), signTerms(relayer, terms));
     }
 
-    function test_signedTermsCannotDrawOnAStandingAllowance() external {
+    function test_oldTermsOpenNothingWithANewPermit() external {
         SessionTerms memory terms = newTerms(address(usdc), 10e6);
-        vm.expectRevert(Errors.InvalidPermit.selector);
-        sendPermit(relayer, terms, signPermit(relayer, terms, 0), signTerms(client, terms));
+        bytes memory signedLastYear = signTerms(client, terms);
+        skip(365 days);
+        uint256 deadline = vm.getBlockTimestamp() + 1 hours;
+        bytes memory fields = abi.encode(client, payment, terms.deposit, 0, deadline);
+        (uint8 v, bytes32 r, bytes32 s) = ECDSA.parse(sign(client, Digests.usdcPermit(address(usdc), fields)));
 
-        SessionTerms memory earlier = newTerms(address(usdc), 5e6);
-        sendPermit(client, earlier, signPermit(client, earlier, 0), "");
-        vm.prank(client);
-        usdc.approve(address(payment), type(uint256).max);
-        vm.expectRevert(Errors.InvalidPermit.selector);
-        sendPermit(relayer, terms, signPermit(client, earlier, 0), signTerms(client, terms));
+        vm.expectRevert(Errors.InvalidTermsSignature.selector);
+        payment.openSessionWithPermit(terms, deadline, v, r, s, signedLastYear);
+        // Nor does the client's standing allowance make them good.
+        expectError(Errors.PermitExpired.selector, abi.encode(EXPIRY));
+        payment.openSessionWithPermit(terms, EXPIRY, v, r, s, signedLastYear);
     }
 
     function test_everySignedOpenExpires() external {

@@ -5,7 +5,7 @@ import {IERC3009} from "@openzeppelin/contracts/interfaces/draft-IERC3009.sol";
 import {ECDSA} from "@openzeppelin/contracts/utils/cryptography/ECDSA.sol";
 import {MessageHashUtils} from "@openzeppelin/contracts/utils/cryptography/MessageHashUtils.sol";
 import {vm} from "../../script/Vm.sol";
-import {ETH, Redemption, SessionTerms, TopUp} from "../../src/interfaces/IPaymentManager.sol";
+import {ETH, Redemption, RelayFee, SessionTerms, TopUp} from "../../src/interfaces/IPaymentManager.sol";
 import {PaymentTest} from "./PaymentTest.sol";
 
 /// @notice Gas of whole transactions in real USDC, kept in snapshots/GasTest.json.
@@ -13,11 +13,25 @@ import {PaymentTest} from "./PaymentTest.sol";
 /// forge-config: default.isolate = true
 contract GasTest is PaymentTest {
     Redemption[] private batch;
+    uint256 private held;
 
     function setUp() public override {
         super.setUp();
         settle(open(), 3e6);
-        open();
+        held = open();
+        settle(open(newTerms(ETH, 1 ether)), 0);
+    }
+
+    /// @dev A newcomer's bound session, with a relay's fee and a rating.
+    function test_aDefaultSessionIsTwoTransactionsOfAtMost400000Gas() external {
+        vm.assertLe(_defaultSession("default session"), 400_000);
+    }
+
+    function test_soIsANodesOnlySession() external {
+        settle(held, 0);
+        // The escrow holds the deposits of other nodes.
+        usdc.mint(address(payment), 1);
+        vm.assertLe(_defaultSession("default session, the node's only one"), 400_000);
     }
 
     function test_opening() external {
@@ -41,6 +55,11 @@ contract GasTest is PaymentTest {
         vm.prank(client);
         payment.topUp(TopUp({sessionId: id, deposited: 10e6, amount: 5e6}));
         _record("topUp");
+        usdc.mint(relayer, 1);
+        fee = RelayFee({relay: relayer, amount: 0.01e6});
+        TopUp memory more = TopUp({sessionId: id, deposited: 15e6, amount: 5e6});
+        payment.topUpWithAuthorization(more, fee, 0, EXPIRY, signTopUpAuthorization(more));
+        _record("topUp, EIP-3009 with a fee");
         claim(id, 3e6);
         _record("claim");
         skip(1 days + 1);
@@ -75,6 +94,19 @@ contract GasTest is PaymentTest {
             ECDSA.parse(sign(client, MessageHashUtils.toTypedDataHash(usdc.DOMAIN_SEPARATOR(), structHash)));
         IERC3009(address(usdc)).transferWithAuthorization(client, operator, PRICE, 0, EXPIRY, nonce, v, r, s);
         _record("USDC transferWithAuthorization");
+    }
+
+    function _defaultSession(string memory name) private returns (uint256 gas) {
+        address newcomer = newAccount("newcomer");
+        usdc.mint(newcomer, 20e6);
+        usdc.mint(relayer, 1);
+        fee = RelayFee({relay: relayer, amount: 0.01e6});
+        SessionTerms memory terms = boundTerms(newcomer, address(usdc), 10e6);
+        uint256 id = relayAuthorization(terms, signAuthorization(newcomer, terms));
+        gas = _record(string.concat(name, ": open"));
+        redeemAndRate(entry(sessionKey, id, 3e6, true), signRating(sessionKey, id, 100, 3e6));
+        gas += _record(string.concat(name, ": settle and rate"));
+        vm.assertTrue(d.reputation.isRated(id));
     }
 
     function _record(string memory name) private returns (uint256 gas) {

@@ -31,10 +31,23 @@ contract OpenTest is PaymentTest {
             asset: address(usdc),
             signer: sessionKey,
             deposited: 10e6,
-            price: 1e6
+            price: 1e6,
+            rated: false
         });
         vm.assertEq(abi.encode(payment.getSession(id)), abi.encode(expected));
         vm.assertEq(payment.activeSessionCount(operator), 1);
+    }
+
+    function test_eachSessionKeepsThePriceAndAssetThatItOpenedWith() external {
+        uint256 first = open();
+        vm.prank(operator);
+        d.services.setAcceptedAsset(serviceId, address(usdc), PRICE / 2);
+        uint256 cheaper = open();
+        uint256 inUsdt = open(newTerms(usdt, 10e6));
+        vm.assertEq(payment.getSession(first).price, PRICE);
+        vm.assertEq(payment.getSession(cheaper).price, PRICE / 2);
+        vm.assertEq(payment.getSession(first).asset, address(usdc));
+        vm.assertEq(payment.getSession(inUsdt).asset, usdt);
     }
 
     function testFuzz_theIdIsTheDigestOfTheTerms(SessionTerms memory terms, uint32 chainId) external {
@@ -107,11 +120,11 @@ contract OpenTest is PaymentTest {
         open();
     }
 
-    function test_theDepositCoversOneCallAndFits128Bits() external {
+    function test_theDepositCoversOneCallAndFits96Bits() external {
         expectError(Errors.DepositBelowPrice.selector, abi.encode(PRICE - 1, PRICE));
         open(newTerms(address(usdc), PRICE - 1));
-        expectError(Errors.DepositTooLarge.selector, abi.encode(2 ** 128, 2 ** 128 - 1));
-        open(newTerms(address(usdc), 2 ** 128));
+        expectError(Errors.DepositTooLarge.selector, abi.encode(2 ** 96, 2 ** 96 - 1));
+        open(newTerms(address(usdc), 2 ** 96));
         assertStatus(open(newTerms(address(usdc), PRICE)), Status.Open);
     }
 

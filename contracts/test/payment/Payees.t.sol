@@ -4,7 +4,7 @@ pragma solidity 0.8.39;
 import {ReentrancyGuard} from "@openzeppelin/contracts/utils/ReentrancyGuard.sol";
 import {vm} from "../../script/Vm.sol";
 import {IPaymentErrors as Errors} from "../../src/interfaces/IPaymentErrors.sol";
-import {ETH, Redemption, SessionTerms, Status, TopUp} from "../../src/interfaces/IPaymentManager.sol";
+import {ETH, Rating, Redemption, SessionTerms, Status, TopUp} from "../../src/interfaces/IPaymentManager.sol";
 import {PaymentEvents} from "../../src/libraries/PaymentEvents.sol";
 import {HostilePayee, Misbehaving} from "../base/Mocks.sol";
 import {PaymentTest} from "./PaymentTest.sol";
@@ -104,19 +104,20 @@ contract PayeesTest is PaymentTest {
     function test_aPayeeCanReenterNothing() external {
         SessionTerms memory terms;
         TopUp memory more;
-        bytes[18] memory calls = [
+        bytes[19] memory calls = [
             abi.encodeCall(payment.openSession, (1, ETH, 0)),
             abi.encodeCall(payment.openSessionWithTerms, (terms)),
             abi.encodeCall(payment.openSessionWithPermit, (terms, 0, 0, 0, 0, "")),
-            abi.encodeCall(payment.openSessionWithAuthorization, (terms, 0, 0, "")),
-            abi.encodeCall(payment.openSessionWithPermit2, (terms, 0, "")),
+            abi.encodeCall(payment.openSessionWithAuthorization, (terms, fee, 0, 0, "")),
+            abi.encodeCall(payment.openSessionWithPermit2, (terms, fee, 0, "")),
             abi.encodeCall(payment.topUp, (more)),
-            abi.encodeCall(payment.topUpWithAuthorization, (more, 0, 0, "")),
-            abi.encodeCall(payment.topUpWithPermit2, (more, 0, "")),
+            abi.encodeCall(payment.topUpWithAuthorization, (more, fee, 0, 0, "")),
+            abi.encodeCall(payment.topUpWithPermit2, (more, fee, 0, "")),
             abi.encodeCall(payment.settle, (0, 0, "")),
             abi.encodeCall(payment.settleAmount, (0, 0, 0, "")),
             abi.encodeCall(payment.claim, (0, 0, 0, "")),
             abi.encodeCall(payment.redeemBatch, (new Redemption[](0))),
+            abi.encodeCall(payment.redeemAndRate, (new Redemption[](0), new Rating[](0))),
             abi.encodeCall(payment.requestClose, (0)),
             abi.encodeCall(payment.reclaim, (0)),
             abi.encodeCall(payment.withdraw, (ETH, stranger)),

@@ -3,7 +3,7 @@ pragma solidity 0.8.39;
 
 import {ECDSA} from "@openzeppelin/contracts/utils/cryptography/ECDSA.sol";
 import {vm} from "../../script/Vm.sol";
-import {ETH, Redemption, SessionTerms} from "../../src/interfaces/IPaymentManager.sol";
+import {ETH, Rating, Redemption, RelayFee, SessionTerms, TopUp} from "../../src/interfaces/IPaymentManager.sol";
 import {Digests} from "../base/Digests.sol";
 import {Fixture} from "../base/Fixture.sol";
 
@@ -21,6 +21,8 @@ abstract contract PaymentTest is Fixture {
 
     address internal relayer = newAccount("relayer");
     address internal sessionKey = newAccount("session key");
+    /// @dev What the signed deposits below pay, unless a test sets one: nothing.
+    RelayFee internal fee;
 
     function assets() internal view returns (address[3] memory) {
         return [address(usdc), usdt, ETH];
@@ -36,7 +38,7 @@ abstract contract PaymentTest is Fixture {
     }
 
     function signTerms(address signer, SessionTerms memory terms) internal view returns (bytes memory) {
-        return sign(signer, bytes32(idOf(terms)));
+        return sign(signer, Digests.open(address(payment), terms, EXPIRY));
     }
 
     function signPermit(address signer, SessionTerms memory terms, uint256 nonce) internal view returns (bytes memory) {
@@ -45,12 +47,23 @@ abstract contract PaymentTest is Fixture {
     }
 
     function signAuthorization(address signer, SessionTerms memory terms) internal view returns (bytes memory) {
-        bytes memory fields = abi.encode(terms.client, payment, terms.deposit, 0, EXPIRY, idOf(terms));
+        bytes32 nonce = Digests.withFee(address(payment), bytes32(idOf(terms)), fee);
+        bytes memory fields = abi.encode(terms.client, payment, terms.deposit + fee.amount, 0, EXPIRY, nonce);
         return sign(signer, Digests.usdcAuthorization(terms.asset, fields));
     }
 
     function signPermit2(address signer, SessionTerms memory terms) internal view returns (bytes memory) {
-        return sign(signer, Digests.permit2Open(address(payment), terms, EXPIRY));
+        return sign(signer, Digests.permit2Open(address(payment), terms, fee, EXPIRY));
+    }
+
+    function signTopUpAuthorization(TopUp memory request) internal view returns (bytes memory) {
+        bytes32 nonce = Digests.withFee(address(payment), Digests.topUp(address(payment), request), fee);
+        bytes memory fields = abi.encode(client, payment, request.amount + fee.amount, 0, EXPIRY, nonce);
+        return sign(client, Digests.usdcAuthorization(address(usdc), fields));
+    }
+
+    function signTopUpPermit2(address asset, TopUp memory request) internal view returns (bytes memory) {
+        return sign(client, Digests.permit2TopUp(address(payment), asset, request, fee, EXPIRY));
     }
 
     function sendPermit(address sender, SessionTerms memory terms, bytes memory permit, bytes memory termsSignature)
@@ -64,12 +77,12 @@ abstract contract PaymentTest is Fixture {
 
     function relayAuthorization(SessionTerms memory terms, bytes memory signature) internal returns (uint256) {
         vm.prank(relayer);
-        return payment.openSessionWithAuthorization(terms, 0, EXPIRY, signature);
+        return payment.openSessionWithAuthorization(terms, fee, 0, EXPIRY, signature);
     }
 
     function relayPermit2(SessionTerms memory terms, bytes memory signature) internal returns (uint256) {
         vm.prank(relayer);
-        return payment.openSessionWithPermit2(terms, EXPIRY, signature);
+        return payment.openSessionWithPermit2(terms, fee, EXPIRY, signature);
     }
 
     function entry(address signer, uint256 id, uint256 amount, bool close) internal view returns (Redemption memory) {
@@ -80,6 +93,22 @@ abstract contract PaymentTest is Fixture {
             signature: voucher(signer, id, amount),
             close: close
         });
+    }
+
+    function signRating(address signer, uint256 id, uint8 score, uint256 amount) internal view returns (Rating memory) {
+        bytes32 digest = Digests.settlementRating(address(payment), id, score, amount);
+        (uint8 v, bytes32 r, bytes32 s) = ECDSA.parse(sign(signer, digest));
+        return Rating({sessionId: id, score: score, amount: amount, v: v, r: r, s: s});
+    }
+
+    /// @notice `operator` sends one redemption with one rating.
+    function redeemAndRate(Redemption memory redemption, Rating memory rating) internal {
+        Redemption[] memory redemptions = new Redemption[](1);
+        redemptions[0] = redemption;
+        Rating[] memory ratings = new Rating[](1);
+        ratings[0] = rating;
+        vm.prank(operator);
+        payment.redeemAndRate(redemptions, ratings);
     }
 
     function balances(address asset) internal view returns (Balances memory) {
@@ -93,15 +122,15 @@ abstract contract PaymentTest is Fixture {
     }
 
     /// @notice Checks what each payee gained since `start`, and that the escrow lost exactly their sum.
-    function assertPaid(address asset, Balances memory start, uint256 refund, uint256 net, uint256 fee, uint256 share)
+    function assertPaid(address asset, Balances memory start, uint256 refund, uint256 net, uint256 cut, uint256 share)
         internal
         view
     {
         Balances memory end = balances(asset);
         vm.assertEq(end.client - start.client, refund, "refund");
         vm.assertEq(end.operator - start.operator, net, "operator");
-        vm.assertEq(end.treasury - start.treasury, fee, "treasury");
+        vm.assertEq(end.treasury - start.treasury, cut, "treasury");
         vm.assertEq(end.stakers - start.stakers, share, "stakers");
-        vm.assertEq(start.escrow - end.escrow, refund + net + fee + share, "escrow");
+        vm.assertEq(start.escrow - end.escrow, refund + net + cut + share, "escrow");
     }
 }

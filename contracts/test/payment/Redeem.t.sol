@@ -57,7 +57,7 @@ contract RedeemTest is PaymentTest {
     }
 
     function test_theLargestDepositSettlesInFull() external {
-        uint256 most = type(uint128).max;
+        uint256 most = type(uint96).max;
         vm.deal(client, most);
         id = open(newTerms(ETH, most));
         start = balances(ETH);

@@ -5,7 +5,6 @@ import {vm} from "../../script/Vm.sol";
 import {IPaymentErrors as Errors} from "../../src/interfaces/IPaymentErrors.sol";
 import {ETH, Status, TopUp} from "../../src/interfaces/IPaymentManager.sol";
 import {PaymentEvents} from "../../src/libraries/PaymentEvents.sol";
-import {Digests} from "../base/Digests.sol";
 import {PaymentTest} from "./PaymentTest.sol";
 
 contract TopUpTest is PaymentTest {
@@ -40,26 +39,27 @@ contract TopUpTest is PaymentTest {
     }
 
     function test_byAuthorizationDepositsOnce() external {
-        bytes memory signature = _authorization();
-        payment.topUpWithAuthorization(request, 0, EXPIRY, signature);
+        bytes memory signature = signTopUpAuthorization(request);
+        payment.topUpWithAuthorization(request, fee, 0, EXPIRY, signature);
         expectError(Errors.StaleTopUp.selector, abi.encode(10e6, 15e6));
-        payment.topUpWithAuthorization(request, 0, EXPIRY, signature);
+        payment.topUpWithAuthorization(request, fee, 0, EXPIRY, signature);
         _assertDeposited(address(usdc), 15e6);
     }
 
     function test_byPermit2InUsdt() external {
         request.sessionId = open(newTerms(usdt, 10e6));
-        payment.topUpWithPermit2(request, EXPIRY, _permit2(usdt));
+        payment.topUpWithPermit2(request, fee, EXPIRY, signTopUpPermit2(usdt, request));
         _assertDeposited(usdt, 15e6);
     }
 
     function test_aRelayerCannotMoveItToAnotherSession() external {
-        (bytes memory authorization, bytes memory permit2) = (_authorization(), _permit2(address(usdc)));
+        (bytes memory authorization, bytes memory permit2) =
+            (signTopUpAuthorization(request), signTopUpPermit2(address(usdc), request));
         request.sessionId = open();
         vm.expectRevert(bytes("FiatTokenV2: invalid signature"));
-        payment.topUpWithAuthorization(request, 0, EXPIRY, authorization);
+        payment.topUpWithAuthorization(request, fee, 0, EXPIRY, authorization);
         vm.expectRevert(abi.encodeWithSignature("InvalidSigner()"));
-        payment.topUpWithPermit2(request, EXPIRY, permit2);
+        payment.topUpWithPermit2(request, fee, EXPIRY, permit2);
     }
 
     function test_nobodyElseDrawsOnTheClientsAllowance() external {
@@ -72,11 +72,11 @@ contract TopUpTest is PaymentTest {
         request.amount = 0;
         vm.expectRevert(Errors.ZeroAmount.selector);
         _send();
-        request.amount = 2 ** 128 - 10e6;
-        expectError(Errors.DepositTooLarge.selector, abi.encode(2 ** 128, 2 ** 128 - 1));
+        request.amount = 2 ** 96 - 10e6;
+        expectError(Errors.DepositTooLarge.selector, abi.encode(2 ** 96, 2 ** 96 - 1));
         _send();
         request.amount = type(uint256).max;
-        expectError(Errors.DepositTooLarge.selector, abi.encode(type(uint256).max, 2 ** 128 - 1));
+        expectError(Errors.DepositTooLarge.selector, abi.encode(type(uint256).max, 2 ** 96 - 1));
         _send();
     }
 
@@ -100,19 +100,44 @@ contract TopUpTest is PaymentTest {
         _send();
     }
 
+    function test_anOperatorThatHasLeftTakesNoMoreMoneyAndHoldsNoneForLong() external {
+        vm.prank(operator);
+        staking.unbond(operator, 12_000e18);
+        request.amount = 5_000e6;
+        expectError(Errors.NodeNotActive.selector, abi.encode(operator));
+        _send();
+
+        skip(23 hours);
+        claim(id, 1e6);
+        vm.assertEq(usdc.balanceOf(operator), 0.85e6, "served calls are still paid");
+        skip(1 hours + 1);
+        payment.reclaim(id);
+        vm.assertEq(usdc.balanceOf(client), 1_000_000e6 - 1e6);
+    }
+
+    function test_theStakeMustCoverEveryOpenSession() external {
+        uint256 last;
+        for (uint256 i = 1; i < 120; i++) {
+            last = open();
+        }
+        vm.prank(operator);
+        staking.unbond(operator, 100e18);
+        skip(1 hours);
+        expectError(Errors.NodeAtCapacity.selector, abi.encode(operator, 119));
+        _send();
+        claim(id, 1e6);
+        vm.assertEq(payment.getSession(id).deadline, 1_800_086_400);
+
+        // A node that is merely full does both.
+        settle(last, 0);
+        _send();
+        claim(id, 2e6);
+        vm.assertEq(payment.getSession(id).deadline, 1_800_090_000);
+    }
+
     function _send() private {
         vm.prank(client);
         payment.topUp(request);
-    }
-
-    function _authorization() private view returns (bytes memory) {
-        bytes32 nonce = Digests.topUp(address(payment), request);
-        bytes memory fields = abi.encode(client, payment, request.amount, 0, EXPIRY, nonce);
-        return sign(client, Digests.usdcAuthorization(address(usdc), fields));
-    }
-
-    function _permit2(address asset) private view returns (bytes memory) {
-        return sign(client, Digests.permit2TopUp(address(payment), asset, request, EXPIRY));
     }
 
     function _assertDeposited(address asset, uint256 total) private view {

@@ -5,7 +5,7 @@ import {MessageHashUtils} from "@openzeppelin/contracts/utils/cryptography/Messa
 import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
 import {vm} from "../../script/Vm.sol";
 import {PaymentManager} from "../../src/PaymentManager.sol";
-import {SessionTerms} from "../../src/interfaces/IPaymentManager.sol";
+import {RelayFee, SessionTerms} from "../../src/interfaces/IPaymentManager.sol";
 import {FeeSplit, Split} from "../../src/libraries/FeeSplit.sol";
 import {Messages} from "../../src/libraries/Messages.sol";
 import {Signatures} from "../../src/libraries/Signatures.sol";
@@ -61,13 +61,26 @@ contract VectorsTest is Fixture {
         uint256 id = manager.sessionIdOf(terms);
         vm.assertEq(id, _uint(v, "sessionId"), v.path);
 
-        // The funding tests show that USDC and Permit2 accept what `Digests` gives.
+        // The funding tests show that USDC, Permit2 and the escrow accept what `Digests` gives.
         uint256 expires = _uint(v, "expires");
-        bytes memory fields = abi.encode(terms.client, manager, terms.deposit, 0, expires, id);
-        vm.assertEq(Digests.usdcAuthorization(terms.asset, fields), _hash(v, "eip3009Digest"));
-        vm.assertEq(Digests.permit2Open(address(manager), terms, expires), _hash(v, "permit2Digest"));
-        fields = abi.encode(terms.client, manager, terms.deposit, 0, expires);
+        _checkTransfers(v, terms, RelayFee({relay: address(0), amount: 0}), "");
+        RelayFee memory fee = RelayFee({relay: _address(v, "withFee.relay"), amount: _uint(v, "withFee.amount")});
+        _checkTransfers(v, terms, fee, "withFee.");
+        vm.assertEq(Digests.open(address(manager), terms, expires), _hash(v, "openDigest"));
+        bytes memory fields = abi.encode(terms.client, manager, terms.deposit, 0, expires);
         vm.assertEq(Digests.usdcPermit(terms.asset, fields), _hash(v, "permitDigest"));
+    }
+
+    function _checkTransfers(Vector memory v, SessionTerms memory terms, RelayFee memory fee, string memory prefix)
+        private
+        view
+    {
+        address manager = _address(v, "paymentManager");
+        uint256 expires = _uint(v, "expires");
+        bytes32 nonce = Digests.withFee(manager, Digests.terms(manager, terms), fee);
+        bytes memory fields = abi.encode(terms.client, manager, terms.deposit + fee.amount, 0, expires, nonce);
+        vm.assertEq(Digests.usdcAuthorization(terms.asset, fields), _hash(v, string.concat(prefix, "eip3009Digest")));
+        vm.assertEq(Digests.permit2Open(manager, terms, fee, expires), _hash(v, string.concat(prefix, "permit2Digest")));
     }
 
     function _checkSplit(Vector memory v) private pure {

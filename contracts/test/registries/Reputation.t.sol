@@ -2,6 +2,7 @@
 pragma solidity 0.8.39;
 
 import {Ownable} from "@openzeppelin/contracts/access/Ownable.sol";
+import {Math} from "@openzeppelin/contracts/utils/math/Math.sol";
 import {vm} from "../../script/Vm.sol";
 import {ReputationRegistry} from "../../src/ReputationRegistry.sol";
 import {ETH, SessionTerms} from "../../src/interfaces/IPaymentManager.sol";
@@ -38,7 +39,7 @@ contract ReputationTest is Fixture {
         _rate(id, 100);
     }
 
-    function test_aReclaimedSessionEarnsOneThatWeighsWhatWasPaid() external {
+    function test_aReclaimedSessionEarnsOneThatWeighsWhatItCost() external {
         (uint256 used, uint256 unused) = (open(), open());
         claim(used, 2e6);
         skip(1 days + 1);
@@ -47,7 +48,7 @@ contract ReputationTest is Fixture {
         _rate(used, 0);
         _rate(unused, 0);
         vm.assertEq(reputation.reputationOf(operator).ratings, 2);
-        vm.assertEq(reputation.reputationOf(operator).weight, 0.1e6);
+        vm.assertEq(reputation.reputationOf(operator).weight, 0.11e6);
     }
 
     function test_theSessionKeyRatesThroughAnyone() external {
@@ -72,7 +73,7 @@ contract ReputationTest is Fixture {
         vm.assertEq(reputation.reputationOf(operator).weight, 5e6);
     }
 
-    function test_anAssetWithoutAScaleWeighsNothing() external {
+    function test_feesInAnAssetWithoutAScaleWeighNothing() external {
         HostileToken token = new HostileToken();
         token.mint(client, 100e6);
         vm.prank(client);
@@ -82,31 +83,82 @@ contract ReputationTest is Fixture {
         vm.prank(operator);
         d.services.setAcceptedAsset(serviceId, address(token), PRICE);
         _payAndRate(address(token), 100e6, 100);
-        vm.assertEq(reputation.scoreOf(operator), 50);
+        vm.assertEq(reputation.reputationOf(operator).weight, reputation.minWeight());
     }
 
-    function test_aClientAtItsCapCanStillChangeItsMind() external {
-        _payAndRate(address(usdc), 100_000e6, 100);
-        vm.assertEq(reputation.scoreOf(operator), 95);
-        _payAndRate(address(usdc), 100_000e6, 0);
-        vm.assertEq(reputation.scoreOf(operator), 50);
-
-        client = newAccount("second client");
-        fund(client);
-        _payAndRate(address(usdc), 100_000e6, 0);
-        vm.assertEq(reputation.reputationOf(operator).weight, 20e6);
-    }
-
-    function testFuzz_oneClientWeighsItsFeesUpToTheCap(uint32[4] memory amounts, uint8[4] memory scores) external {
-        uint256 fees = 0;
+    function testFuzz_aSessionWeighsItsFeeWithinBounds(uint32[4] memory amounts, uint8[4] memory scores) external {
+        uint256 weight = 0;
         for (uint256 i = 0; i < amounts.length; i++) {
-            uint256 amount = bound(amounts[i], PRICE, 150e6);
-            _payAndRate(address(usdc), amount, scores[i] % 101);
-            fees += amount / 20;
+            uint256 amount = bound(amounts[i], 0, 300e6);
+            uint256 id = open(newTerms(address(usdc), 300e6));
+            settle(id, amount);
+            _rate(id, scores[i] % 101);
+            weight += Math.min(Math.max(amount / 20, 0.01e6), 10e6);
         }
-        vm.assertEq(reputation.reputationOf(operator).weight, fees < 10e6 ? fees : 10e6);
-        vm.assertLe(reputation.scoreOf(operator), 95);
-        vm.assertGe(reputation.scoreOf(operator), 5);
+        vm.assertEq(reputation.reputationOf(operator).weight, weight);
+    }
+
+    function test_failuresAndTimeWearDownABoughtScore() external {
+        _payAndRate(address(usdc), 180e6, 100);
+        vm.assertEq(reputation.scoreOf(operator), 95);
+        _fail(100);
+        vm.assertEq(reputation.scoreOf(operator), 86);
+
+        // The same failures each month, with no new purchase.
+        uint8[4] memory expected = [71, 55, 41, 30];
+        for (uint256 month = 0; month < expected.length; month++) {
+            skip(30 days);
+            _fail(100);
+            vm.assertEq(reputation.scoreOf(operator), expected[month]);
+        }
+    }
+
+    function test_aNodeThatFailsEveryCallRanksBelowOneThatServesAThird() external {
+        _fail(100);
+        uint256 failing = reputation.scoreOf(operator);
+
+        operator = stranger;
+        stakeAs(operator, 12_000e18);
+        serviceId = listService(operator);
+        for (uint256 i = 0; i < 100; i++) {
+            _payAndRate(address(usdc), PRICE, 33);
+        }
+        vm.assertEq(failing, 25);
+        vm.assertEq(reputation.scoreOf(operator), 36);
+    }
+
+    function test_ratingsAndPenaltiesHalveEvery30DaysHoweverOftenTheyAreTouched() external {
+        _payAndRate(address(usdc), 200e6, 100);
+        vm.prank(address(d.disputes));
+        reputation.penalize(operator, 50e6);
+        for (uint256 day = 0; day < 30; day++) {
+            skip(1 days);
+            vm.prank(address(d.disputes));
+            reputation.penalize(operator, 0);
+        }
+        vm.assertApproxEqAbs(reputation.reputationOf(operator).weight, 30e6, 30);
+        skip(60 days);
+        vm.assertApproxEqAbs(reputation.reputationOf(operator).weight, 7.5e6, 30);
+        vm.assertApproxEqAbs(reputation.reputationOf(operator).weightedScore, 125e6, 30);
+        skip(100 * 365 days);
+        vm.assertEq(reputation.scoreOf(operator), 50);
+    }
+
+    function test_aRivalPaysForAWholeSessionWithEachSmear() external {
+        _payAndRate(address(usdc), 180e6, 100);
+        client = newAccount("rival");
+        fund(client);
+        // The deposit comes back, so it buys no weight.
+        uint256 id = open(newTerms(address(usdc), 1_000_000e6));
+        vm.prank(client);
+        payment.requestClose(id);
+        _rate(id, 0);
+        vm.assertEq(reputation.reputationOf(operator).weight, 9.01e6);
+        vm.assertEq(reputation.scoreOf(operator), 95);
+
+        settle(id, 0);
+        expectError(ReputationRegistry.AlreadyRated.selector, abi.encode(id));
+        _rate(id, 0);
     }
 
     function test_aPenaltyIsAHeavyZero() external {
@@ -120,8 +172,8 @@ contract ReputationTest is Fixture {
 
     function test_eachPrivilegedCallHasOneCallerAndBounds() external {
         bytes memory caller = abi.encode(address(this));
-        expectError(ReputationRegistry.NotPaymentManager.selector, caller);
         reputation.recordSettlement(operator, 1);
+        vm.assertEq(reputation.reputationOf(operator).settledSessions, 0);
         expectError(ReputationRegistry.NotDisputeManager.selector, caller);
         reputation.penalize(operator, 1);
         expectError(Ownable.OwnableUnauthorizedAccount.selector, caller);
@@ -130,10 +182,16 @@ contract ReputationTest is Fixture {
         reputation.setDisputeManager(stranger);
         expectError(Ownable.OwnableUnauthorizedAccount.selector, caller);
         reputation.setFullWeightFee(ETH, 1e6);
+        expectError(Ownable.OwnableUnauthorizedAccount.selector, caller);
+        reputation.setMinWeight(1);
 
         vm.startPrank(timelock);
         expectError(Bounds.OutOfBounds.selector, abi.encode("fullWeightFee", 1, 1e4, 1e24));
         reputation.setFullWeightFee(ETH, 1);
+        expectError(Bounds.OutOfBounds.selector, abi.encode("minWeight", 0, 1, 1e6));
+        reputation.setMinWeight(0);
+        reputation.setMinWeight(0.05e6);
+        vm.assertEq(reputation.minWeight(), 0.05e6);
         expectError(Bounds.ZeroAddress.selector, abi.encode("paymentManager"));
         reputation.setPaymentManager(address(0));
     }
@@ -142,6 +200,14 @@ contract ReputationTest is Fixture {
         uint256 id = open(newTerms(asset, amount));
         settle(id, amount);
         _rate(id, score);
+    }
+
+    function _fail(uint256 sessions) private {
+        for (uint256 i = 0; i < sessions; i++) {
+            uint256 id = open();
+            settle(id, 0);
+            _rate(id, 0);
+        }
     }
 
     function _rate(uint256 id, uint8 score) private {
