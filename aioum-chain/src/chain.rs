@@ -1,6 +1,7 @@
 //! A checked connection to the chain that holds one deployment.
 
 use std::{
+    io::ErrorKind,
     sync::{Arc, atomic::AtomicU64},
     time::Duration,
 };
@@ -9,6 +10,7 @@ use aioum_core::{Address, B256, Bytes, Deployments, Domain, U256};
 use alloy_primitives::U64;
 use alloy_sol_types::SolCall;
 use serde_json::json;
+use tokio::net::TcpStream;
 
 use crate::{At, Block, Call, Error, Network, Receipt, Rpc, http, logs::WIDEST_SPAN};
 
@@ -63,6 +65,21 @@ impl Chain {
     /// Every run of the devnet has the same chain id and addresses, but its own instance.
     pub fn instance(&self) -> B256 {
         self.0.instance
+    }
+
+    /// Whether this is a devnet on this machine that has stopped, or been started anew, since.
+    pub async fn is_devnet_gone(&self) -> bool {
+        let url = self.network().expose_rpc_url();
+        if !self.network().is_devnet() || !http::is_loopback(url) {
+            return false;
+        }
+        let addresses = url.socket_addrs(|| None).unwrap_or_default();
+        match TcpStream::connect(&addresses[..]).await {
+            Err(error) => error.kind() == ErrorKind::ConnectionRefused,
+            Ok(_) => {
+                identify(self.rpc(), self.network()).await.is_ok_and(|now| now != self.instance())
+            }
+        }
     }
 
     /// How often it is worth asking for a new block.

@@ -21,6 +21,11 @@ pub enum Error {
     BadReply { method: &'static str, reason: String },
     #[error("the devnet is not running; start it with `aioum devnet up`")]
     DevnetDown,
+    #[error(
+        "the devnet has been stopped or restarted, and its chain with every deposit is gone; run \
+         `aioum devnet up` and make a new agent"
+    )]
+    DevnetGone,
     #[error("the deployment is on chain {expected}, but the RPC endpoint serves chain {actual}")]
     WrongChain { expected: u64, actual: u64 },
     #[error("chain {chain_id} has no PaymentManager at {address}; check the deployments file")]

@@ -44,8 +44,8 @@ pub use crate::{
     calls::Call,
     chain::Chain,
     dispute::{
-        CheckedFiling, DisputeStatus, EvidenceError, EvidenceSource, EvidenceUri, Exhibit,
-        FilingError, RaiseDispute, check_session, read_evidence,
+        CheckedFiling, DisputeReport, DisputeStatus, EvidenceError, EvidenceSource, EvidenceUri,
+        Exhibit, FilingError, RaiseDispute, check_session, read_evidence,
     },
     error::Error,
     hello::{HelloError, verify_node},
@@ -56,7 +56,7 @@ pub use crate::{
     rpc::Rpc,
     search::{SearchError, search},
     sender::{Pending, Sender, SenderOptions},
-    sentences::rfc3339,
+    sentences::{chain_name, rfc3339},
     system::{NoHome, create_private_dir, home, now, random, sync_dir, unblock},
     types::{At, Block, Log, Receipt},
 };

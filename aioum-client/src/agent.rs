@@ -1,21 +1,25 @@
 //! The agent that users hold.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
-use aioum_chain::{EvidenceUri, Network};
+use aioum_chain::{DisputeReport, EvidenceSource, Network};
 use aioum_core::{Address, Amount, Domain, SessionId, parse_amount};
 use bytes::Bytes;
 use serde::Serialize;
-use tokio::sync::OnceCell;
+use tokio::{sync::OnceCell, time::timeout};
 use tokio_util::sync::DropGuard;
 
 use crate::{
     AgentOptions, CallOptions, CallResult, Error, Response, SessionReport,
     buying::{Bought, Buyer, Order},
+    disputes,
     evidence::Asked,
     market::{Aim, Market, NOWHERE},
     request::Request,
 };
+
+/// How long an error waits to learn whether the devnet is still there.
+const DEVNET_CHECK: Duration = Duration::from_secs(1);
 
 /// Pays for calls within a budget. Clones share it, and any number of calls may run at once.
 ///
@@ -49,6 +53,7 @@ impl Agent {
         let buyer = Buyer::open(options).await?;
         let _stop = buyer.keeper.tasks.stop.clone().drop_guard();
         buyer.start().await?;
+        buyer.keeper.tasks.spawn(disputes::watch(buyer.clone()));
         let market = Market::new(buyer.clone());
         Ok(Self(Arc::new(Shared { buyer, market, closed: OnceCell::new(), _stop })))
     }
@@ -133,9 +138,22 @@ impl Agent {
         options: &CallOptions,
     ) -> Result<Bought, Error> {
         let (key, deadline) = (options.idempotency_key.as_deref(), self.0.buyer.deadline(options)?);
-        match aim {
+        let bought = match aim {
             Some(aim) => Box::pin(self.0.market.buy(&aim, &order, key, deadline)).await,
             None => self.0.buyer.buy(order, key, deadline).await,
+        };
+        match bought {
+            Err(error) => Err(Box::pin(self.explain(error)).await),
+            bought => bought,
+        }
+    }
+
+    /// A devnet that has stopped or restarted makes every part fail in its own words.
+    pub(crate) async fn explain(&self, error: Error) -> Error {
+        let is_gone = timeout(DEVNET_CHECK, self.0.buyer.keeper.chain.is_devnet_gone());
+        match error.may_be_an_outage() && is_gone.await == Ok(true) {
+            true => aioum_chain::Error::DevnetGone.into(),
+            false => error,
         }
     }
 
@@ -198,16 +216,32 @@ impl Agent {
             buyer.keeper.resign();
             Ok::<_, Error>(closed)
         };
-        Ok(self.0.closed.get_or_try_init(close).await?.reports.clone())
+        match self.0.closed.get_or_try_init(close).await {
+            Ok(closed) => Ok(closed.reports.clone()),
+            Err(error) => Err(self.explain(error).await),
+        }
     }
 
     /// Disputes one of the account's sessions, which freezes its escrow, and gives the dispute's
     /// number. The bond, the jury's fee and the gas are paid from the account, not the budget.
-    pub async fn dispute(&self, session: SessionId, evidence: &EvidenceUri) -> Result<u64, Error> {
-        let keeper = &self.0.buyer.keeper;
-        let dispute = keeper.sender().await?.raise_dispute(session, evidence).await?;
-        keeper.session(session).inspect(|session| session.retire());
-        Ok(dispute)
+    ///
+    /// `evidence` is a file's path or a URI, and is first checked as a juror will check it. It
+    /// becomes public, with the request and the response that it holds. The session's operator is
+    /// not paid again.
+    pub async fn dispute(
+        &self,
+        session: SessionId,
+        evidence: impl Into<EvidenceSource>,
+    ) -> Result<u64, Error> {
+        disputes::raise(&self.0.buyer, session, evidence.into()).await
+    }
+
+    /// Where a dispute stands, by its number. It is free.
+    pub async fn verdict(&self, dispute: u64) -> Result<DisputeReport, Error> {
+        let report = self.0.buyer.keeper.chain.dispute_report(dispute).await?;
+        let unknown =
+            || format!("there is no dispute {dispute}; give the number that `dispute` gave");
+        report.ok_or_else(|| Error::invalid(unknown()))
     }
 }
 

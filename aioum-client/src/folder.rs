@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_SLOW_AFTER, Debt, Error, SessionReport,
+    DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_SLOW_AFTER, Debt, Error, SessionReport, disputes,
     keeping::{HOME_FOLDER, Keeper},
     store::{Phase, Stored},
 };
@@ -72,8 +72,9 @@ impl StateFolder {
         Ok(self.keeper.records.debts().await?)
     }
 
-    /// Lets an operator be paid again, and gives the debts that were cleared.
+    /// Lets an operator be paid again, whatever its debts and disputes so far, and gives the debts that were cleared.
     pub async fn forgive(&self, operator: Address) -> Result<Vec<Debt>, Error> {
+        disputes::forgive(&self.keeper, operator).await?;
         Ok(self.keeper.records.forgive(operator).await?)
     }
 }

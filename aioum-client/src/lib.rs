@@ -15,6 +15,7 @@
 
 mod agent;
 mod buying;
+mod disputes;
 mod error;
 mod evidence;
 mod folder;
@@ -31,7 +32,9 @@ mod target;
 mod tasks;
 mod transport;
 
-pub use aioum_chain::{EvidenceUri, Network, NetworkOptions};
+pub use aioum_chain::{
+    DisputeReport, DisputeStatus, EvidenceSource, EvidenceUri, Network, NetworkOptions,
+};
 pub use aioum_core::{
     Address, Amount, Asset, LocalSigner, SessionId, SignedReceipt, Signer, market::Query,
 };
@@ -39,7 +42,7 @@ pub use bytes::Bytes;
 
 pub use crate::{
     agent::Agent,
-    error::Error,
+    error::{Cost, Error},
     evidence::write_private,
     folder::StateFolder,
     market::{Agreement, Failure, Listing, Trial, is_market_target, result_hash},

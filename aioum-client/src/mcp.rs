@@ -1,6 +1,6 @@
 //! Calling a tool on any MCP server that speaks streamable HTTP.
 
-use std::future::ready;
+use std::{future::ready, time::Duration};
 
 use aioum_chain::{Url, random};
 use aioum_core::wire::{Offer, Reason, Refused, x402::META_PAYMENT};
@@ -15,13 +15,15 @@ use serde_json::{Value, json, value::RawValue};
 use sse_stream::SseByteStream;
 
 use crate::{
-    error::{Error, Result, excerpt},
+    error::{Error, Result},
     target::Target,
     transport::{self, Received, SMALL_REPLY},
 };
 
 const HANDSHAKE_VERSION: &str = "2025-11-25";
 const STATELESS_VERSION: &str = "2026-07-28";
+/// The names only improve an error, which should not wait long for them.
+const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 const VERSION_HEADER: &str = "mcp-protocol-version";
 const SESSION_HEADER: &str = "mcp-session-id";
 
@@ -130,6 +132,15 @@ impl McpServer {
         }
     }
 
+    /// The error for a tool that a node lacks, with the names of those that it lists.
+    pub async fn lacks(&self, client: &Client, tool: &str) -> Error {
+        let list = Bytes::from_static(br#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#);
+        let reply = receive(self.post(client, list).timeout(LIST_TIMEOUT), SMALL_REPLY).await;
+        let listed = reply.map(|reply| transport::tree(reply.bytes())).unwrap_or_default();
+        let tools = listed["result"]["tools"].as_array().into_iter().flatten();
+        Error::unknown_tool(tool, tools.filter_map(|tool| Some(tool["name"].as_str()?.to_owned())))
+    }
+
     fn post(&self, client: &Client, body: Bytes) -> RequestBuilder {
         let mut request = transport::post(client, self.url.clone(), body);
         if let Dialect::Handshake { version, session } = &self.dialect {
@@ -211,9 +222,10 @@ impl Received {
 
     /// The error for a reply that has no result.
     pub fn tool_error(&self, tool: &str) -> Error {
-        match Refused::read(self.status, self.bytes()).reason {
-            Reason::UnknownTool => Error::UnknownTool { tool: excerpt(tool) },
-            _ => self.complaint(),
-        }
+        if self.is_unknown_tool() { Error::unknown_tool(tool, []) } else { self.complaint() }
+    }
+
+    pub fn is_unknown_tool(&self) -> bool {
+        Refused::read(self.status, self.bytes()).reason == Reason::UnknownTool
     }
 }

@@ -78,6 +78,10 @@ pub(crate) fn parse_url(text: &str) -> Result<Url> {
     let bad = |why: &dyn fmt::Display| {
         Error::invalid(format!("the target is not a URL like https://node.example: {why}"))
     };
+    // With a scheme before it, its first word would be taken for a host.
+    if text.starts_with('/') && !text.starts_with("//") {
+        return Err(bad(&"it is a path, with no node's URL, listing or category before it"));
+    }
     let with = |scheme| Url::parse(&format!("{scheme}{text}")).map_err(|error| bad(&error));
     let mut url = match text.contains("://") {
         true => Url::parse(text).map_err(|error| bad(&error))?,

@@ -55,7 +55,7 @@ pub enum AioumError {
     InsufficientBalance { message: String, account: Address, balance: Amount, needed: Amount },
     /// The operator is not among the allowed ones.
     OperatorNotAllowed { message: String, operator: Address },
-    /// The operator once took `shortfall` more than it delivered.
+    /// The operator once took `shortfall` more than it delivered, or the account has disputed it.
     OperatorRefused { message: String, operator: Address, shortfall: Amount },
     /// The node does not sell that tool. Not billed.
     UnknownTool { message: String, tool: String },
@@ -91,6 +91,8 @@ pub enum AioumError {
     NoMajority { message: String },
     /// No indexer is known, or it gave no usable answer.
     SearchFailed { message: String },
+    /// The seller takes only other assets, networks or schemes. Not billed.
+    UnsupportedOffer { message: String },
 }
 
 impl AioumError {

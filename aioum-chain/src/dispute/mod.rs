@@ -3,6 +3,7 @@
 mod evidence;
 mod exhibit;
 mod filing;
+mod report;
 mod status;
 
 use aioum_core::{Address, SessionId, Units};
@@ -11,6 +12,7 @@ pub use self::{
     evidence::{EvidenceError, EvidenceUri},
     exhibit::Exhibit,
     filing::{CheckedFiling, EvidenceSource, FilingError, check_session, read_evidence},
+    report::DisputeReport,
     status::DisputeStatus,
 };
 use crate::{Call, Chain, Error, Receipt, Sender, contracts::DisputeManager};

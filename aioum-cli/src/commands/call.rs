@@ -122,15 +122,16 @@ pub async fn close(agent: &Agent, cx: &Context) {
 /// An agent's error, with the exit code that says whether anything may have been paid.
 pub fn failure(error: Error) -> Failure {
     let kind = match error {
-        Error::Chain(error) => return error.into(),
-        Error::InvalidInput { .. } | Error::KeyConflict { .. } => Kind::Usage,
+        Error::ChainFailed(error) => return error.into(),
+        Error::InvalidArgument { .. } | Error::KeyConflict { .. } => Kind::Usage,
         Error::OutcomeUnknown { .. } => Kind::OutcomeUnknown,
         Error::BudgetExceeded { .. }
         | Error::PriceTooHigh { .. }
         | Error::InsufficientBalance { .. }
         | Error::OperatorNotAllowed { .. }
         | Error::OperatorRefused { .. }
-        | Error::BadOffer { .. }
+        | Error::UnsupportedOffer { .. }
+        | Error::UntrustedNode { .. }
         | Error::NoRoute { .. }
         | Error::UnknownTool { .. }
         | Error::Refused { .. } => Kind::Refused,

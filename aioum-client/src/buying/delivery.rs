@@ -197,7 +197,9 @@ impl Delivery {
             }
             (_, Some(Fate::Cashed)) => Err(Error::ResultLost { price }),
             (Content::Rejected(reason), None) => Err(Error::unknown(price, None, reason)),
-            (Content::Nothing(error), None) => Err(Error::unknown(price, None, error)),
+            (Content::Nothing(error), None) => {
+                Err(Error::unknown(price, None, error.what_happened()))
+            }
             (_, None) => {
                 Err(Error::unknown(price, None, format!("the seller failed with HTTP {status}")))
             }

@@ -114,7 +114,7 @@ impl Buyer {
                 self.deliver(delivery, None, deadline).await
             }
             Ok(Quote::Free(bought)) => Ok(bought),
-            Err(error) => Err(Error::unknown(payment.record.amount(), None, error)),
+            Err(error) => Err(Error::unknown(payment.record.amount(), None, error.what_happened())),
         }
     }
 
@@ -204,21 +204,21 @@ impl Buyer {
         let permit = |exact: &Exact| self.options.permit(exact.offer.pay_to, exact.offer.price);
         offers.sort_by_key(|exact| permit(exact).is_err());
         let Some(exact) = offers.into_iter().next() else {
-            return Err(Error::bad_offer(format!(
-                "this agent pays {asset} on {network} by a session or by EIP-3009, and the \
-                 seller takes [{}]",
-                demand.summary()
+            return Err(Error::unsupported(format!(
+                "it takes {}, and this agent pays {asset} on {network} by a session or by \
+                 x402's \"exact\" with EIP-3009",
+                demand.summary(network)
             )));
         };
         permit(&exact)?;
         let url = unpaid.url();
         if url.scheme() != "https" && !http::is_loopback(url) && !network.is_devnet() {
-            return Err(Error::bad_offer(
+            return Err(Error::untrusted(
                 "it came without TLS, so anybody could have named the payee",
             ));
         }
         if self.token_domain().await? != Some(&exact.offer.token) {
-            return Err(Error::bad_offer(format!("it misnames the EIP-3009 domain of {asset}")));
+            return Err(Error::untrusted(format!("it misnames the EIP-3009 domain of {asset}")));
         }
         Ok(exact)
     }

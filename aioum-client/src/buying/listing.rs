@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use aioum_chain::{HelloError, contracts::StakingManager, fetch::FetchError, verify_node};
+use aioum_chain::{
+    HelloError, Service, chain_name, contracts::StakingManager, fetch::FetchError, verify_node,
+};
 use aioum_core::{Address, Hello, ServiceId, Units, wire::Offer};
 use backon::Retryable;
 
 use super::Buyer;
 use crate::{
-    error::{Error, Result},
+    error::{Error, Result, some_of},
     target::{self, Seller, Target},
     tasks::FEW_TRIES,
 };
@@ -26,21 +28,36 @@ pub(super) struct Listing {
 impl Buyer {
     /// The one among a 402's offers that this agent can take.
     pub(super) fn choose(&self, offers: &[Offer]) -> Result<Offer> {
-        let (domain, asset) = (self.keeper.chain.domain(), self.budget.asset);
+        let domain = self.keeper.chain.domain();
         let mut ours = offers.iter().filter(|offer| offer.domain == *domain).peekable();
         match (offers.first(), ours.peek().is_some()) {
-            (None, _) => Err(Error::bad_offer("it names no way to pay that this agent has")),
-            (Some(other), false) => Err(Error::bad_offer(format!(
-                "it is for contract {} on chain {}, and this agent pays through {} on chain {}",
+            (None, _) => Err(Error::unsupported("it names no way to pay that this agent has")),
+            (Some(other), false) if other.domain.chain_id() != domain.chain_id() => {
+                let chain = chain_name(other.domain.chain_id());
+                let network = self.keeper.chain.network();
+                Err(Error::unsupported(format!("it is on {chain}, and this agent on {network}")))
+            }
+            (Some(other), false) => Err(Error::untrusted(format!(
+                "it names PaymentManager {}, and the deployments file names {}",
                 other.domain.payment_manager(),
-                other.domain.chain_id(),
                 domain.payment_manager(),
-                domain.chain_id(),
             ))),
-            _ => ours.find(|offer| offer.asset == self.token).copied().ok_or_else(|| {
-                Error::bad_offer(format!("it is not for {asset}, which the budget is in"))
-            }),
+            _ => ours
+                .clone()
+                .find(|offer| offer.asset == self.token)
+                .copied()
+                .ok_or_else(|| self.other_assets("it", ours.map(|offer| offer.asset))),
         }
+    }
+
+    /// The error for a `seller` that takes only these tokens.
+    fn other_assets(&self, seller: &str, tokens: impl Iterator<Item = Address>) -> Error {
+        let name = |token| match self.keeper.chain.deployments().asset_at(token) {
+            Some(asset) => asset.to_string(),
+            None => format!("the token {token}"),
+        };
+        let (taken, asset) = (some_of(tokens.map(name)), self.budget.asset);
+        Error::unsupported(format!("{seller} takes {taken}, and the budget is in {asset}"))
     }
 
     /// The offer of the service that a listing names, whatever else its node would sell.
@@ -48,27 +65,23 @@ impl Buyer {
         let mut offers = offers.to_vec();
         offers.retain(|offer| offer.service_id == seller.service_id);
         if offers.is_empty() {
-            return Err(Error::bad_offer(format!(
-                "service {} does not sell it",
+            return Err(Error::untrusted(format!(
+                "service {} does not sell it, and another of its node's services does",
                 seller.service_id
             )));
         }
         self.choose(&offers)
     }
 
-    /// A service's operator and price. It must be listed, and belong to `owner` if one is given.
-    pub async fn terms_of(
-        &self,
-        service_id: ServiceId,
-        owner: Option<Address>,
-    ) -> Result<(Address, Units)> {
-        let bad = |why: String| Error::bad_offer(format!("service {service_id} {why}"));
-        let service = self.keeper.chain.service(service_id).await?.filter(|s| s.active);
-        let service = service.ok_or_else(|| bad("is not listed on chain".into()))?;
-        let (operator, price) = (service.operator, service.price_in(self.token));
-        let price = price.ok_or_else(|| bad(format!("is not listed in {}", self.budget.asset)))?;
+    /// A service's operator and price. It must belong to `owner` if one is given.
+    pub fn terms_of(&self, service: &Service, owner: Option<Address>) -> Result<(Address, Units)> {
+        let (name, operator) = (format!("service {}", service.id), service.operator);
+        let tokens = service.prices.iter().map(|(token, _)| *token);
+        let price = service.price_in(self.token).ok_or_else(|| self.other_assets(&name, tokens))?;
         match owner.filter(|owner| *owner != operator) {
-            Some(owner) => Err(bad(format!("belongs to {operator}, not to {owner}"))),
+            Some(owner) => {
+                Err(Error::untrusted(format!("{name} belongs to {operator}, not to {owner}")))
+            }
             None => Ok((operator, price)),
         }
     }
@@ -81,9 +94,11 @@ impl Buyer {
         offer: Option<&Offer>,
     ) -> Result<Listing> {
         let (chain, asset) = (&self.keeper.chain, self.budget.asset);
-        let bad = |why: String| Error::bad_offer(format!("service {service_id} {why}"));
+        let bad = |why: String| Error::untrusted(format!("service {service_id} {why}"));
         let seller = target.seller();
-        let (operator, price) = self.terms_of(service_id, seller.map(|s| s.operator)).await?;
+        let service = chain.service(service_id).await?.filter(|service| service.active);
+        let service = service.ok_or_else(|| bad("is not listed on chain".into()))?;
+        let (operator, price) = self.terms_of(&service, seller.map(|seller| seller.operator))?;
         if let Some(most) = seller.map(|seller| seller.price).filter(|most| price > *most) {
             let [price, max_price] = [price, most].map(|units| asset.amount(units));
             return Err(Error::PriceTooHigh { price, max_price });
@@ -133,7 +148,7 @@ impl Buyer {
             Err(HelloError::Fetch(FetchError::Unreachable(reason))) => {
                 Err(Error::Unreachable { url: target::shown(url), reason })
             }
-            Err(error) => Err(Error::bad_offer(error)),
+            Err(error) => Err(Error::untrusted(error)),
         }
     }
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Response,
-    error::{Error, Result, excerpt},
+    error::{Error, Result},
     keeping::{Fallback, Late, Outgoing},
     request::Request,
     result::Answer,
@@ -91,7 +91,7 @@ impl<'a> Order<'a> {
 
     fn refusal(&self, refused: Refused) -> Error {
         match refused.reason {
-            Reason::UnknownTool => Error::UnknownTool { tool: excerpt(&self.name) },
+            Reason::UnknownTool => Error::unknown_tool(&self.name, []),
             _ => Error::Refused { reason: refused.message },
         }
     }
@@ -159,7 +159,7 @@ impl Buyer {
                 None => match Box::pin(self.quote(&order, deadline)).await? {
                     // A listing is paid by a session, so that every result has its receipt.
                     Quote::Free(Bought::Answer(_)) if target.seller().is_some() => {
-                        return Err(Error::bad_offer("the node answered without an offer"));
+                        return Err(Error::untrusted("the node answered without an offer"));
                     }
                     Quote::Demand(demand, _) if let Some(seller) = target.seller() => {
                         let offer = self.choose_for(seller, demand.sessions())?;
@@ -190,7 +190,7 @@ impl Buyer {
             };
             let ticket = self.issue(&lane, offer.as_ref(), call, deadline).await;
             let ticket = ticket.inspect_err(|error| {
-                if matches!(error, Error::BadOffer { .. }) {
+                if matches!(error, Error::UntrustedNode { .. } | Error::UnsupportedOffer { .. }) {
                     self.forget(target, name);
                 }
             })?;

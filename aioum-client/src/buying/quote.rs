@@ -90,7 +90,8 @@ impl Buyer {
                 let (bill, body) = (Bill::new(outcome, price).into(), Body::Whole(result.json));
                 Ok(Quote::Free(Bought::Answer(Answer { bill, body })))
             }
-            (None, None) if reply.body.is_some() => Err(reply.tool_error(tool)),
+            (None, None) if reply.is_unknown_tool() => Err(server.lacks(client, tool).await),
+            (None, None) if reply.body.is_some() => Err(reply.complaint()),
             (None, _) => Err(Error::ResponseTooLarge { limit, price }),
         }
     }

@@ -4,6 +4,7 @@ use aioum_core::{Address, Units};
 
 use super::Buyer;
 use crate::{
+    disputes,
     error::{Error, Result},
     keeping::UNANSWERED_CALLS,
     store::Standing,
@@ -19,6 +20,9 @@ pub(super) enum Trust {
 impl Buyer {
     /// An operator has one window, however many services and sessions it goes through.
     pub(super) async fn trust(&self, operator: Address) -> Result<Trust> {
+        if let Some(refusal) = disputes::refusals(self).await?.remove(&operator) {
+            return Err(refusal);
+        }
         let mut standing = self.keeper.records.standing(operator).await?;
         if !(self.has_room(&standing) || standing.outstanding.is_empty()) {
             self.keeper.catch_up(&standing.outstanding).await;
@@ -29,7 +33,7 @@ impl Buyer {
         shared.window().set_recorded(standing.exposure);
         let oversized = shared.window().oversized();
         if let Some(debt) = standing.debts.iter().find(|debt| debt.certain) {
-            return Err(Error::OperatorRefused { operator, shortfall: debt.shortfall });
+            return Err(Error::overcharged(operator, debt.shortfall));
         } else if oversized > 0 && oversized + standing.owed >= self.window() {
             return Err(Error::not_served(format!(
                 "operator {operator} has billed {oversized} results that were longer than this \
@@ -43,7 +47,7 @@ impl Buyer {
             let asset = first.shortfall.asset;
             let shortfalls = standing.debts.iter().map(|debt| debt.shortfall);
             let units = shortfalls.filter(|owed| owed.asset == asset).map(|owed| owed.units).sum();
-            return Err(Error::OperatorRefused { operator, shortfall: asset.amount(units) });
+            return Err(Error::overcharged(operator, asset.amount(units)));
         }
         let unsettled = Error::not_served(format!(
             "operator {operator} has not settled earlier sessions, in which it could bill {} calls \

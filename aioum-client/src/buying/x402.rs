@@ -1,5 +1,6 @@
 //! Reading an x402 seller's offers, and answering one.
 
+use aioum_chain::{Network, chain_name};
 use aioum_core::{
     exact::{ExactOffer, SignedTransfer},
     wire::{
@@ -12,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    error::excerpt,
+    error::{excerpt, some_of},
     mcp::ToolResult,
     transport::{if_small, tree},
 };
@@ -73,10 +74,20 @@ impl Demand {
     }
 
     /// The ways to pay, in a few words.
-    pub fn summary(&self) -> String {
-        let way =
-            |(_, r): (_, Requirements)| format!("{} in {} on {}", r.scheme, r.asset, r.network);
-        excerpt(&self.entries().take(4).map(way).collect::<Vec<_>>().join(", "))
+    pub fn summary(&self, ours: &Network) -> String {
+        if self.entries().next().is_none() {
+            return "no payment that can be read".into();
+        }
+        some_of(self.entries().map(|(entry, Requirements { scheme, network, asset, .. })| {
+            let chain_id = network.strip_prefix("eip155:").and_then(|id| id.parse().ok());
+            let chain = chain_id.map_or(network, chain_name);
+            let token = asset.parse().ok().filter(|_| chain == ours.to_string());
+            let known = token.and_then(|token| ours.deployments().asset_at(token));
+            // On another chain, the seller's word is all there is.
+            let stated = entry["extra"]["name"].as_str().filter(|_| token.is_none());
+            let name = known.map(|asset| asset.to_string()).or(stated.map(str::to_owned));
+            format!("{} on {chain} by {scheme:?}", name.unwrap_or(format!("the token {asset}")))
+        }))
     }
 
     /// Why the seller did not take a payment.

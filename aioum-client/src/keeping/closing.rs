@@ -52,7 +52,7 @@ impl Keeper {
                 if !std::mem::replace(&mut warned, true) {
                     tracing::warn!(session = %session.id, %error, "a session is not closed yet");
                 }
-                if matches!(error, Error::Signer(_) | Error::DepositFailed { .. }) {
+                if matches!(error, Error::SignerFailed(_) | Error::DepositFailed { .. }) {
                     // Each try may ask a person to sign.
                     tokio::time::sleep(IDLE).await;
                 }

@@ -113,7 +113,7 @@ impl Keeper {
         let Some(seller) = target.seller() else { return Ok(&self.http) };
         let fetcher = self.fetcher.get_or_init(|| Fetcher::new(self.chain.network()));
         fetcher.client_for(target.url()).map_err(|error| {
-            crate::Error::bad_offer(format!("for the endpoint of {}, {error}", seller.operator))
+            crate::Error::untrusted(format!("for the endpoint of {}, {error}", seller.operator))
         })
     }
 

@@ -205,7 +205,7 @@ impl From<reqwest::Error> for Trouble {
 
 impl From<crate::Error> for Trouble {
     fn from(error: crate::Error) -> Self {
-        unproven(error)
+        unproven(error.what_happened())
     }
 }
 

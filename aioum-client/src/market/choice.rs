@@ -59,6 +59,11 @@ impl Market {
     pub(super) async fn choice(&self, category: &Category, tool: Option<&str>) -> Result<Choice> {
         let (keeper, options) = (&self.buyer.keeper, &self.buyer.options);
         let mut listings = self.listings_in(category, tool).await?;
+        if listings.is_empty()
+            && let Some(cause) = self.absence(category, tool).await
+        {
+            return Err(cause);
+        }
         let (own, sessions) = (self.own_scores().await?, keeper.sessions());
         let has_session = |listing: &Listing| {
             sessions.iter().any(|session| {
@@ -107,7 +112,7 @@ impl Market {
     async fn listings_in(&self, category: &Category, tool: Option<&str>) -> Result<Vec<Listing>> {
         let (options, refused) = (&self.buyer.options, self.refused().await?);
         let may_pay = |operator| match refused.get(&operator) {
-            Some(&shortfall) => Err(Error::OperatorRefused { operator, shortfall }),
+            Some(refusal) => Err(refusal.clone()),
             None => options.permit(operator, 0),
         };
         let operators = match (category.pin, &options.allowed_operators) {
@@ -164,7 +169,7 @@ impl Market {
         while let Some(Listing { service_id, operator, price, .. }) = choice.draw(shunned) {
             match self.read_node(Named::exactly(service_id, operator, price)).await {
                 Ok(node) => return Ok(Some(node)),
-                Err(error @ Error::Chain(_)) => return Err(error),
+                Err(error @ Error::ChainFailed(_)) => return Err(error),
                 Err(error) => *skipped = Some(error),
             }
         }

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{Market, REMEMBERED, aim::Named};
 use crate::{
-    Agent,
+    Agent, disputes,
     error::{Error, Result, excerpt},
     lock,
     target::{Seller, Target},
@@ -66,6 +66,13 @@ impl Agent {
 
     /// The same, narrowed further. The asset is always the budget's, and the nodes are live.
     pub async fn search_with(&self, query: &Query) -> Result<Vec<Listing>, Error> {
+        match self.find(query).await {
+            Err(error) => Err(self.explain(error).await),
+            found => found,
+        }
+    }
+
+    async fn find(&self, query: &Query) -> Result<Vec<Listing>> {
         let (market, options) = (self.market(), &self.market().buyer.options);
         query.check().map_err(Error::invalid)?;
         let refused = market.refused().await?;
@@ -135,10 +142,13 @@ impl Market {
         Ok(hints.into_iter().filter_map(confirmed).collect())
     }
 
-    /// The operators that took more than they delivered, with how much.
-    pub(super) async fn refused(&self) -> Result<HashMap<Address, Amount>> {
-        let debts = self.buyer.keeper.records.debts().await?.into_iter();
-        Ok(debts.filter(|debt| debt.certain).map(|debt| (debt.operator, debt.shortfall)).collect())
+    /// The operators that took more than they delivered or are disputed, each with its error.
+    pub(super) async fn refused(&self) -> Result<HashMap<Address, Error>> {
+        let mut refused = disputes::refusals(&self.buyer).await?;
+        for debt in self.buyer.keeper.records.debts().await?.iter().filter(|debt| debt.certain) {
+            refused.insert(debt.operator, Error::overcharged(debt.operator, debt.shortfall));
+        }
+        Ok(refused)
     }
 
     /// A listing's node, as it was last read from the chain.
@@ -153,11 +163,13 @@ impl Market {
     /// A listing's node, as the chain has it now.
     pub(super) async fn read_node(&self, named: Named) -> Result<Node> {
         let (buyer, service_id) = (&self.buyer, named.service_id);
-        let (operator, price) = buyer.terms_of(service_id, named.operator).await?;
+        let service = buyer.keeper.chain.service(service_id).await?.filter(|found| found.active);
+        let unlisted = || Error::no_route(format!("service {service_id} is not listed on chain"));
+        let (operator, price) = buyer.terms_of(&service.ok_or_else(unlisted)?, named.operator)?;
         let listed = buyer.options.amount(price);
         if let Some(max_price) = named.price.filter(|most| most.asset != listed.asset) {
             return Err(Error::invalid(format!(
-                "the listing's price is {max_price}, and the budget is in {}",
+                "the listing was found for {max_price}, and the budget is in {}; search with this agent",
                 listed.asset
             )));
         }
@@ -165,7 +177,7 @@ impl Market {
             return Err(Error::PriceTooHigh { price: listed, max_price });
         }
         buyer.options.permit(operator, price)?;
-        let bad = |why: &str| Error::bad_offer(format!("the endpoint of {operator} {why}"));
+        let bad = |why: &str| Error::untrusted(format!("the endpoint of {operator} {why}"));
         let endpoint = buyer.keeper.chain.endpoint(operator).await?;
         let endpoint = endpoint.ok_or_else(|| bad("is not on chain"))?;
         let seller = Seller { operator, service_id, price };

@@ -1,5 +1,6 @@
 //! Finding and choosing nodes. The indexer gives hints, and the chain gives terms and endpoints.
 
+mod absence;
 mod aim;
 mod best;
 mod choice;

@@ -54,11 +54,12 @@ impl Verdict {
             Error::Refused { .. } | Error::ToolFailed { .. } => Self::Rejected,
             Error::Unreachable { .. }
             | Error::NotServed { .. }
-            | Error::BadOffer { .. }
+            | Error::UnsupportedOffer { .. }
+            | Error::UntrustedNode { .. }
             | Error::UnknownTool { .. }
             | Error::PriceTooHigh { .. }
             | Error::OperatorRefused { .. }
-            | Error::Chain(aioum_chain::Error::Reverted(_)) => Self::Absent,
+            | Error::ChainFailed(aioum_chain::Error::Reverted(_)) => Self::Absent,
             error if error.may_be_billed() => Self::Lost,
             _ => Self::Ours,
         }
@@ -158,7 +159,7 @@ impl Market {
             }
             let (mut choice, mut skipped) = match self.choice(category, tool).await {
                 // While the indexer is down, a doubtful node is better than none.
-                Err(error @ Error::Search(_)) if tried.is_empty() => {
+                Err(error @ Error::SearchFailed(_)) if tried.is_empty() => {
                     return route.last().ok_or(error);
                 }
                 choice => (choice?, None),

@@ -95,8 +95,8 @@ impl Market {
                 Aim::Listing(named) => {
                     let node = self.read_node(*named).await?;
                     let operator = node.operator;
-                    if let Some(&shortfall) = refused.get(&operator) {
-                        return Err(Error::OperatorRefused { operator, shortfall });
+                    if let Some(refusal) = refused.get(&operator) {
+                        return Err(refusal.clone());
                     }
                     if operators.contains(&operator) {
                         return Err(Error::invalid(format!("two targets belong to {operator}")));
@@ -170,7 +170,7 @@ pub(super) fn named_or(usual: usize, targets: &[impl AsRef<str>]) -> usize {
 impl Failure {
     pub(crate) fn first_of(failures: &[Self]) -> String {
         let describe = |Self { operator, error }: &Self| {
-            format!("; {operator} gave none: {}", excerpt(&error.to_string()))
+            format!("; {operator} gave none: {}", excerpt(&error.what_happened()))
         };
         failures.first().map(describe).unwrap_or_default()
     }

@@ -133,13 +133,13 @@ async fn an_account_that_cannot_pay_is_told_why() {
     assert_error!(poor, Error::InsufficientBalance { needed, .. } if needed == usdc(1));
     let no_gas = with(Wallet::without_gas(&scene, USDC).await, false).await;
     assert_error!(no_gas, Error::DepositFailed { reason } if reason.contains("no ETH for gas"));
-    assert_error!(with(Wallet::new(key(5).address(), None), true).await, Error::Signer(_));
+    assert_error!(with(Wallet::new(key(5).address(), None), true).await, Error::SignerFailed(_));
     assert_eq!(scene.sessions().await, [], "nothing was signed, so nothing stays reserved");
 
     let undeployed = Address::repeat_byte(7);
     scene.net.fund(scene.usdc(), undeployed, USDC).await;
     let refused = with(Wallet::new(undeployed, Some(keys::generate())), true).await;
-    assert_error!(refused, Error::Signer(SignerError(reason)) if reason.contains("not deployed"));
+    assert_error!(refused, Error::SignerFailed(SignerError(reason)) if reason.contains("not deployed"));
 
     // A balance below the budget lowers the deposit.
     with(Wallet::without_gas(&scene, 2 * USDC).await, true).await.unwrap();
@@ -226,7 +226,7 @@ async fn an_operator_that_has_unstaked_gets_no_top_up() {
     let stake = aioum_core::U256::from(chain.stake(operator).await.unwrap());
     let unbond = unbondCall { operator, amount: stake };
     scene.net.send(keys::OPERATOR, Call::new(chain.deployments().staking_manager, &unbond)).await;
-    assert_error!(scene.echo(&agent).await, Error::BadOffer { reason } if reason.contains("stake"));
+    assert_error!(scene.echo(&agent).await, Error::UntrustedNode { reason } if reason.contains("stake"));
     assert_eq!(scene.outlay().await, usdc(1));
 }
 
@@ -260,7 +260,7 @@ async fn a_deposit_that_is_declined_late_leaves_the_next_one_on_record() {
         scene.rpc.fail(&id, 1, Fault::Delay(SHORT));
         answer.send(false).unwrap();
     };
-    assert_error!(tokio::join!(scene.echo(&agent), decline).0, Error::Signer(_));
+    assert_error!(tokio::join!(scene.echo(&agent), decline).0, Error::SignerFailed(_));
 
     answer.send(true).unwrap();
     scene.echo(&agent).await.unwrap();

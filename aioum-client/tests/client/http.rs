@@ -127,8 +127,8 @@ async fn what_asks_for_no_payment_passes_through() {
     assert_eq!(no_credit.bytes().await.unwrap(), "top up");
 
     let split = [("x-mine".into(), "a\r\nx-other: b".into())];
-    assert_error!(agent.request("GET", &url("/"), &split, "").await, Error::InvalidInput { .. });
-    assert_error!(agent.request("G T", &url("/"), &[], "").await, Error::InvalidInput { .. });
+    assert_error!(agent.request("GET", &url("/"), &split, "").await, Error::InvalidArgument { .. });
+    assert_error!(agent.request("G T", &url("/"), &[], "").await, Error::InvalidArgument { .. });
     assert_eq!(scene.sessions().await, []);
 }
 

@@ -20,22 +20,25 @@ async fn nothing_is_signed_for_an_offer_that_the_chain_contradicts() {
     let manager = true_offer.domain.payment_manager();
     let offers = [
         Offer { domain: Domain::new(31337, stranger), ..true_offer },
-        Offer { domain: Domain::new(8453, manager), ..true_offer },
         Offer { operator: stranger, ..true_offer },
         Offer { price: 2 * USDC, ..true_offer },
         Offer { price: 1, ..true_offer },
-        Offer { asset: stranger, ..true_offer },
         Offer { service_id: 99, ..true_offer },
         // An honest operator's listing, whose key this node does not have.
         Offer { service_id: 1, operator: scene.shop.operator(), ..true_offer },
     ];
     for offer in offers {
         liar.script.lock().unwrap().offer = offer;
-        assert_error!(liar.call(&agent, PLAIN).await, Error::BadOffer { .. });
+        assert_error!(liar.call(&agent, PLAIN).await, Error::UntrustedNode { .. });
+    }
+    let other_chain = Offer { domain: Domain::new(8453, manager), ..true_offer };
+    for offer in [other_chain, Offer { asset: stranger, ..true_offer }] {
+        liar.script.lock().unwrap().offer = offer;
+        assert_error!(liar.call(&agent, PLAIN).await, Error::UnsupportedOffer { .. });
     }
     liar.script.lock().unwrap().offer = true_offer;
     liar.script.lock().unwrap().hello_key = 7;
-    assert_error!(liar.call(&agent, PLAIN).await, Error::BadOffer { .. });
+    assert_error!(liar.call(&agent, PLAIN).await, Error::UntrustedNode { .. });
     assert!(scene.relay.requests("").is_empty() && scene.sessions().await.is_empty());
 
     liar.script.lock().unwrap().hello_key = ACCOUNT;
@@ -54,7 +57,7 @@ async fn offers_of_more_than_a_mebibyte_are_not_read() {
         scene.shop.proxy.fail("/mcp", 1, Fault::Reply(402, body.to_string()));
     };
     offer_with(1 << 20);
-    assert_error!(scene.echo(&agent).await, Error::BadOffer { .. });
+    assert_error!(scene.echo(&agent).await, Error::UnsupportedOffer { .. });
     offer_with(1 << 19);
     scene.echo(&agent).await.unwrap();
 }

@@ -1,8 +1,8 @@
 //! When nothing goes wrong, and when the input does.
 
 use aioum_chain::{contracts::ReputationRegistry, keys};
-use aioum_client::{Agent, CallOptions, Error, EvidenceUri, SessionState};
-use aioum_core::{SessionStatus, U256, parse_amount, response_hash};
+use aioum_client::{Agent, CallOptions, Error};
+use aioum_core::{U256, parse_amount, response_hash};
 use aioum_devnet::testing::{Fault, USDC, key, until};
 use futures_util::future::try_join_all;
 use serde_json::json;
@@ -145,17 +145,17 @@ async fn what_the_user_rules_out_or_gets_wrong_deposits_nothing() {
     for arguments in ["[1]", "{", r#"{"a":1,"a":2}"#, r#"{"n":9007199254740993}"#] {
         assert_error!(
             agent.call_json(&url, "echo", arguments, &none).await,
-            Error::InvalidInput { .. }
+            Error::InvalidArgument { .. }
         );
     }
     for target in ["", "ftp://node", "http://"] {
         assert_error!(
             agent.call_json(target, "echo", "{}", &none).await,
-            Error::InvalidInput { .. }
+            Error::InvalidArgument { .. }
         );
     }
     let unknown = scene.shop.call(&agent, "ecko", &none).await;
-    assert_error!(unknown, Error::UnknownTool { tool } if tool == "ecko");
+    assert_error!(unknown, Error::UnknownTool { tool, offered } if tool == "ecko" && offered.len() == 3);
 
     let cheap = scene.agent_with("5 USDC", |o| o.max_price = parse_amount("0.5 USDC").ok()).await;
     assert_error!(scene.echo(&cheap).await, Error::PriceTooHigh { price, .. } if price == usdc(1));
@@ -165,7 +165,7 @@ async fn what_the_user_rules_out_or_gets_wrong_deposits_nothing() {
 
     let mut mixed = scene.options("5 USDC");
     mixed.max_price = parse_amount("1 USDT").ok();
-    assert_error!(Agent::open(mixed).await, Error::InvalidInput { .. });
+    assert_error!(Agent::open(mixed).await, Error::InvalidArgument { .. });
     assert_eq!((scene.outlay().await, scene.sessions().await), (usdc(0), vec![]));
     assert!(scene.relay.requests("").is_empty());
 }
@@ -180,21 +180,6 @@ async fn a_result_over_the_limit_is_paid_for_and_not_read() {
     agent.close().await.unwrap();
     assert_eq!(scene.outlay().await, usdc(2));
     assert_eq!(scene.state().await.debts().await.unwrap(), []);
-}
-
-#[tokio::test]
-async fn a_dispute_freezes_the_session_and_calls_go_on_in_another() {
-    let scene = scene!();
-    let agent = scene.agent_with("10 USDC", |options| options.deposit = Some(usdc(4))).await;
-    let session = scene.echo(&agent).await.unwrap().session.unwrap();
-
-    let evidence = EvidenceUri::new(None, b"the answer was wrong").unwrap();
-    assert_eq!(agent.dispute(session, &evidence).await.unwrap(), 1);
-    assert_eq!(scene.net.session(session).await.status, SessionStatus::Disputed);
-    assert_ne!(scene.echo(&agent).await.unwrap().session, Some(session));
-
-    let frozen = &agent.close().await.unwrap()[0];
-    assert_eq!((frozen.state, frozen.in_escrow.units), (SessionState::Disputed, 3 * USDC));
 }
 
 #[tokio::test]

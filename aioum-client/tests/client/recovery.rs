@@ -103,7 +103,7 @@ async fn a_close_without_the_chain_fails_and_can_be_repeated() {
     let agent = scene.agent("10 USDC").await;
     scene.echo(&agent).await.unwrap();
     scene.rpc.set_rule(|_| Fault::Cut);
-    assert_error!(agent.close().await, aioum_client::Error::Chain(_));
+    assert_error!(agent.close().await, aioum_client::Error::ChainFailed(_));
     scene.rpc.heal();
     agent.close().await.unwrap();
     assert_eq!(scene.outlay().await, usdc(1));

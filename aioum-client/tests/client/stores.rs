@@ -28,14 +28,14 @@ async fn a_store_that_cannot_be_written_stops_deposits_and_calls() {
     };
     for write in ["INSERT ON sessions", "UPDATE ON sessions"] {
         refuse(write);
-        assert_error!(scene.echo(&agent).await, Error::Store(_));
+        assert_error!(scene.echo(&agent).await, Error::StoreFailed(_));
         assert!(scene.relay.requests("").is_empty(), "no authorisation left");
     }
     refuse("UPDATE ON budgets");
     scene.echo(&agent).await.unwrap();
 
     refuse("UPDATE ON progress");
-    assert_error!(scene.echo(&agent).await, Error::Store(_));
+    assert_error!(scene.echo(&agent).await, Error::StoreFailed(_));
     assert!(scene.shop.proxy.requests(r#""cumulativeAmount":"2000000""#).is_empty());
 
     sql(&scene, "agent.sqlite", "DROP TRIGGER no_room");
@@ -66,7 +66,7 @@ async fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
         fs::write(folder.join("agent.sqlite"), &bytes).unwrap();
         assert_error!(
             open_in(&scene, &folder).await,
-            Error::Store(StoreError::Damaged { .. } | StoreError::Version { found: 2, .. })
+            Error::StoreFailed(StoreError::Damaged { .. } | StoreError::Version { found: 2, .. })
         );
         // Past the header, which says that a file that opens at all is in WAL mode.
         assert_eq!(fs::read(folder.join("agent.sqlite")).unwrap().get(100..), bytes.get(100..));

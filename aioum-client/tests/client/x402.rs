@@ -141,13 +141,13 @@ async fn nothing_is_signed_outside_the_limits_or_for_another_chain_or_token() {
     assert_error!(seller.get(&agent, "/", &plain).await, Error::PriceTooHigh { .. });
     let mut misnamed = fair.clone();
     misnamed.token.name = "Another Coin".into();
-    for offer in [
-        ExactOffer { chain_id: 8453, ..fair.clone() },
-        ExactOffer { asset: PAYEE, ..fair },
-        misnamed,
-    ] {
+    *seller.offer.lock().unwrap() = misnamed;
+    assert_error!(seller.get(&agent, "/", &plain).await, Error::UntrustedNode { .. });
+    for offer in
+        [ExactOffer { chain_id: 8453, ..fair.clone() }, ExactOffer { asset: PAYEE, ..fair }]
+    {
         *seller.offer.lock().unwrap() = offer;
-        assert_error!(seller.get(&agent, "/", &plain).await, Error::BadOffer { .. });
+        assert_error!(seller.get(&agent, "/", &plain).await, Error::UnsupportedOffer { .. });
     }
     assert_eq!((seller.signed(), agent.spent().await.unwrap()), (0, usdc(0)));
 }

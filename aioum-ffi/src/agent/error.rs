@@ -8,7 +8,7 @@ impl From<Error> for AioumError {
     fn from(error: Error) -> Self {
         let message = error.to_string();
         match error {
-            Error::InvalidInput { .. } => Self::InvalidArgument { message },
+            Error::InvalidArgument { .. } => Self::InvalidArgument { message },
             Error::BudgetExceeded { budget, spent, held, price } => {
                 Self::BudgetExceeded { message, budget, spent, held, price }
             }
@@ -21,11 +21,12 @@ impl From<Error> for AioumError {
             Error::OperatorNotAllowed { operator } => {
                 Self::OperatorNotAllowed { message, operator }
             }
-            Error::OperatorRefused { operator, shortfall } => {
+            Error::OperatorRefused { operator, shortfall, .. } => {
                 Self::OperatorRefused { message, operator, shortfall }
             }
-            Error::BadOffer { .. } => Self::UntrustedNode { message },
-            Error::UnknownTool { tool } => Self::UnknownTool { message, tool },
+            Error::UnsupportedOffer { .. } => Self::UnsupportedOffer { message },
+            Error::UntrustedNode { .. } => Self::UntrustedNode { message },
+            Error::UnknownTool { tool, .. } => Self::UnknownTool { message, tool },
             Error::Refused { reason } => Self::Refused { message, reason },
             Error::ToolFailed { json, .. } => Self::ToolFailed { message, json },
             Error::NotServed { .. } => Self::NotServed { message },
@@ -41,12 +42,12 @@ impl From<Error> for AioumError {
             Error::DepositFailed { .. } => Self::DepositFailed { message },
             Error::NoRoute { .. } => Self::NoRoute { message },
             Error::NoMajority { .. } => Self::NoMajority { message },
-            Error::Search(_) => Self::SearchFailed { message },
+            Error::SearchFailed(_) => Self::SearchFailed { message },
             Error::Closed => Self::Closed { message },
-            Error::Signer(_) => Self::SignerFailed { message },
-            Error::Store(_) => Self::StoreFailed { message },
-            Error::Network(_) => Self::InvalidNetwork { message },
-            Error::Chain(_) => Self::ChainFailed { message },
+            Error::SignerFailed(_) => Self::SignerFailed { message },
+            Error::StoreFailed(_) => Self::StoreFailed { message },
+            Error::InvalidNetwork(_) => Self::InvalidNetwork { message },
+            Error::ChainFailed(_) => Self::ChainFailed { message },
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A method is a [`Job`], written once. uniffi exports it in a line below, and C in `c/agent.rs`.
 
+mod dispute;
 mod error;
 #[cfg(unix)]
 mod fork;
@@ -20,11 +21,13 @@ mod wallet;
 use std::{mem, sync::Arc};
 
 use aioum_client::{Agent, AgentOptions, CallOptions};
-use aioum_core::{Address, Amount, SessionId};
+use aioum_core::{Address, Amount};
 use tokio::sync::OnceCell;
 
 use self::process::Process;
-pub use self::{log::*, market::*, options::*, response::*, results::*, task::*, wallet::*};
+pub use self::{
+    dispute::*, log::*, market::*, options::*, response::*, results::*, task::*, wallet::*,
+};
 use crate::{AioumError, Result};
 
 /// Pays for calls within a budget.
@@ -100,9 +103,8 @@ impl RawAgent {
         self.job(async |agent| Ok(agent.remaining().await?))
     }
 
-    pub(crate) fn disputing(&self, session: SessionId, evidence_uri: &str) -> Result<Job<u64>> {
-        let evidence = evidence_uri.parse().map_err(AioumError::argument)?;
-        self.job(async move |agent| Ok(agent.dispute(session, &evidence).await?))
+    pub(crate) fn counting_spendable(&self) -> Result<Job<Amount>> {
+        self.job(async |agent| Ok(agent.spendable().await?))
     }
 
     pub(crate) fn closing(&self) -> Result<Job<Vec<SessionReport>>> {
@@ -178,8 +180,8 @@ impl RawAgent {
         self.counting_remaining()?.start(wait_ms, |value| RawProgress::Counted { value })
     }
 
-    pub fn dispute(&self, session: SessionId, evidence: &str, wait_ms: u32) -> Result<RawProgress> {
-        self.disputing(session, evidence)?.start(wait_ms, |value| RawProgress::Numbered { value })
+    pub fn spendable(&self, wait_ms: u32) -> Result<RawProgress> {
+        self.counting_spendable()?.start(wait_ms, |value| RawProgress::Counted { value })
     }
 
     pub fn close(&self, wait_ms: u32) -> Result<RawProgress> {

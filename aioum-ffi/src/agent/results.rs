@@ -5,7 +5,7 @@ use std::sync::Arc;
 use aioum_core::{Address, Amount, ServiceId, SessionId, Timestamp};
 use serde::Serialize;
 
-use super::{Listing, RawPoll, RawResponse, RawTask, RawTrial};
+use super::{DisputeReport, Listing, RawPoll, RawResponse, RawTask, RawTrial};
 
 /// How far a method got. Each language unwraps the `value` in one place.
 #[derive(uniffi::Enum)]
@@ -20,6 +20,7 @@ pub enum RawProgress {
     Found { value: Vec<Listing> },
     Tried { value: Arc<RawTrial> },
     Polled { value: Arc<RawPoll> },
+    Judged { value: DisputeReport },
 }
 
 /// A tool's answer, which the node has signed for.

@@ -2,7 +2,6 @@
 
 use std::{mem::MaybeUninit, sync::Arc};
 
-use aioum_core::SessionId;
 use serde_json::json;
 
 use super::{boundary::*, callback::aioum_wallet, plain::*, status::aioum_status};
@@ -10,7 +9,7 @@ use crate::{
     AioumError, Result,
     agent::*,
     protocol::{Deployments, LocalSigner},
-    types::{address, uint256},
+    types::address,
 };
 
 /// Agent layer. Start from `{0}`: what stays NULL or 0 has its default. Amounts are text such as
@@ -192,7 +191,7 @@ pub extern "C" fn aioum_agent_spent(
     give(out, || aioum_amount::new(required("agent", agent)?.counting_spent()?.finish()?))
 }
 
-/// Agent layer. What can still be spent.
+/// Agent layer. The budget, less what has been spent.
 #[unsafe(no_mangle)]
 pub extern "C" fn aioum_agent_remaining(
     agent: Option<&RawAgent>,
@@ -201,18 +200,13 @@ pub extern "C" fn aioum_agent_remaining(
     give(out, || aioum_amount::new(required("agent", agent)?.counting_remaining()?.finish()?))
 }
 
-/// Agent layer. Puts up the bond, disputes a session, and gives the dispute's number.
+/// Agent layer. What new calls can cost now: what remains, less what a silent seller could still take.
 #[unsafe(no_mangle)]
-pub extern "C" fn aioum_agent_dispute(
+pub extern "C" fn aioum_agent_spendable(
     agent: Option<&RawAgent>,
-    session_id: aioum_str,
-    evidence_uri: aioum_str,
-    out: Option<&mut MaybeUninit<u64>>,
+    out: Option<&mut MaybeUninit<aioum_amount>>,
 ) -> aioum_status {
-    give(out, || {
-        let session = SessionId(uint256(session_id.bytes("session_id")?)?);
-        required("agent", agent)?.disputing(session, evidence_uri.text("evidence_uri")?)?.finish()
-    })
+    give(out, || aioum_amount::new(required("agent", agent)?.counting_spendable()?.finish()?))
 }
 
 /// Agent layer. Settles, takes the refunds and rates the operators. Unless `out_reports` is NULL,

@@ -47,7 +47,7 @@ pub enum aioum_status {
     /// The operator is not among the allowed ones.
     /// (operator)
     AIOUM_OPERATOR_NOT_ALLOWED = 16,
-    /// The operator once took `shortfall` more than it delivered.
+    /// The operator once took `shortfall` more than it delivered, or the account has disputed it.
     /// (operator, shortfall)
     AIOUM_OPERATOR_REFUSED = 17,
     /// The node does not sell that tool. Not billed.
@@ -91,6 +91,8 @@ pub enum aioum_status {
     AIOUM_NO_MAJORITY = 33,
     /// No indexer is known, or it gave no usable answer.
     AIOUM_SEARCH_FAILED = 34,
+    /// The seller takes only other assets, networks or schemes. Not billed.
+    AIOUM_UNSUPPORTED_OFFER = 35,
 }
 
 impl aioum_status {
@@ -130,6 +132,7 @@ impl aioum_status {
             AioumError::NoRoute { .. } => Self::AIOUM_NO_ROUTE,
             AioumError::NoMajority { .. } => Self::AIOUM_NO_MAJORITY,
             AioumError::SearchFailed { .. } => Self::AIOUM_SEARCH_FAILED,
+            AioumError::UnsupportedOffer { .. } => Self::AIOUM_UNSUPPORTED_OFFER,
         }
     }
 }

@@ -228,5 +228,5 @@ fn read<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, Error> {
 }
 
 fn invalid(reason: impl ToString) -> Error {
-    Error::InvalidInput { reason: reason.to_string() }
+    Error::InvalidArgument { reason: reason.to_string() }
 }

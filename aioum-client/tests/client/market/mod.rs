@@ -8,6 +8,7 @@ macro_rules! bazaar {
 }
 
 mod bazaar;
+mod disputes;
 mod guard;
 mod routing;
 mod searching;

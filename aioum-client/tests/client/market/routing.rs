@@ -36,7 +36,7 @@ async fn the_callers_limits_bind_the_router() {
     let agent = bazaar.agent_with("90 USDC", |options| options.max_price = Some(usdc(1))).await;
     assert_error!(echo(&agent, CATEGORY).await, Error::PriceTooHigh { price, .. } if price == usdc(2));
     assert_error!(echo(&agent, "mcp:nothing").await, Error::NoRoute { .. });
-    assert_error!(echo(&agent, "mcp:words@0x12").await, Error::InvalidInput { .. });
+    assert_error!(echo(&agent, "mcp:words@0x12").await, Error::InvalidArgument { .. });
 
     let agent = bazaar.agent_with("90 USDC", |o| o.allowed_operators = Some(vec![second])).await;
     assert_eq!(agent.odds(CATEGORY, None).await.unwrap().len(), 1);
@@ -98,7 +98,7 @@ async fn a_key_runs_once_whichever_node_is_chosen() {
     let later = bazaar.agent("90 USDC").await;
     assert_eq!(call(&later, CATEGORY, "moved").await.unwrap(), first);
     assert_error!(call(&later, "mcp:other", "moved").await, Error::KeyConflict { .. });
-    assert_error!(call(&later, CATEGORY, "new").await, Error::Search(_));
+    assert_error!(call(&later, CATEGORY, "new").await, Error::SearchFailed(_));
     assert_eq!((bazaar.runs(), bazaar.scene.outlay().await), (vec![2, 1], usdc(2)));
 }
 

@@ -43,9 +43,9 @@ async fn a_search_is_free_and_gives_what_the_agent_may_pay() {
     let one = Query { category: Some(CATEGORY.to_uppercase()), limit: Some(1), ..Query::default() };
     assert_eq!(agent.search_with(&one).await.unwrap()[0].operator, dear);
     assert_eq!(agent.search("zeppelin").await.unwrap(), []);
-    assert_error!(agent.search(&"a".repeat(3000)).await, Error::InvalidInput { .. });
+    assert_error!(agent.search(&"a".repeat(3000)).await, Error::InvalidArgument { .. });
     bazaar.index.set_rule(|_| Fault::Cut);
-    assert_error!(agent.search("words").await, Error::Search(SearchError::Unreachable(_)));
+    assert_error!(agent.search("words").await, Error::SearchFailed(SearchError::Unreachable(_)));
     // A listing needs only the chain.
     assert_eq!(echo(&agent, &bazaar.stalls[2].listing()).await.unwrap().price, usdc(3));
 }
@@ -79,18 +79,18 @@ async fn a_listing_pays_its_own_operator_and_no_more_than_it_showed() {
     assert_eq!(target, format!("listing:{}:{}:1USDC", one.service_id, one.operator));
 
     let misnamed = format!("{}:{}", one.listing(), other.operator);
-    assert_error!(echo(&agent, &misnamed).await, Error::BadOffer { .. });
-    assert_error!(echo(&agent, "listing:999").await, Error::BadOffer { .. });
-    assert_error!(echo(&agent, "listing:one").await, Error::InvalidInput { .. });
+    assert_error!(echo(&agent, &misnamed).await, Error::UntrustedNode { .. });
+    assert_error!(echo(&agent, "listing:999").await, Error::NoRoute { .. });
+    assert_error!(echo(&agent, "listing:one").await, Error::InvalidArgument { .. });
     assert_error!(agent.call(&target, "other", &json!({})).await, Error::UnknownTool { .. });
 
     // Its endpoint leads to somebody else's node, and then to one that answers for nothing.
     one.proxy.retarget(other.proxy.url().trim_start_matches("http://").parse().unwrap());
     one.proxy.cut_connections();
-    assert_error!(echo(&agent, &target).await, Error::BadOffer { .. });
+    assert_error!(echo(&agent, &target).await, Error::UntrustedNode { .. });
     let unsigned = json!({"jsonrpc": "2.0", "id": 1, "result": {"content": []}}).to_string();
     one.proxy.set_rule(move |_| Fault::Reply(200, unsigned.clone()));
-    assert_error!(echo(&agent, &target).await, Error::BadOffer { .. });
+    assert_error!(echo(&agent, &target).await, Error::UntrustedNode { .. });
 
     bazaar.set_price(one, 2).await;
     assert_error!(echo(&agent, &target).await, Error::PriceTooHigh { price, .. } if price == usdc(2));

@@ -120,7 +120,7 @@ async fn what_cannot_reach_every_operator_is_refused_before_any_deposit() {
         (&[&listing, &url], None),
     ];
     for (targets, operators) in unfit {
-        assert_error!(poll(&agent, targets, operators).await, Error::InvalidInput { .. });
+        assert_error!(poll(&agent, targets, operators).await, Error::InvalidArgument { .. });
     }
     assert_eq!((bazaar.scene.outlay().await, bazaar.runs()), (usdc(0), vec![0; 3]));
 }

@@ -18,6 +18,7 @@ from ._core import (
     split_fees,
     voucher_digest,
 )
+from ._disputes import DisputeReport
 from ._errors import (
     BudgetExceeded,
     ChainFailed,
@@ -51,6 +52,7 @@ from ._errors import (
     ToolFailed,
     UnknownTool,
     Unreachable,
+    UnsupportedOffer,
     UntrustedNode,
     WindowFull,
     WindowLost,
@@ -105,6 +107,7 @@ __all__ = [
     "Deployments",
     "DepositFailed",
     "DepositShort",
+    "DisputeReport",
     "Domain",
     "Ending",
     "Error",
@@ -149,6 +152,7 @@ __all__ = [
     "ToolFailed",
     "UnknownTool",
     "Unreachable",
+    "UnsupportedOffer",
     "UntrustedNode",
     "VerifiedNode",
     "WindowFull",

@@ -8,10 +8,12 @@ from collections.abc import Awaitable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from . import _lifetime, _market, _native
+from . import _checks, _disputes, _lifetime, _market, _native
+from ._checks import Seconds
+from ._disputes import DisputeReport, Evidence
 from ._errors import SignerFailed, translated
 from ._http import AsyncResponse, Headers, Response, prepare
-from ._market import Agreement, AsyncJudge, Judge, Listing, Target, Targets
+from ._market import Agreement, AsyncJudge, Judge, Listing, Target, Targets, ToolOrArguments
 from ._results import CallResult, SessionReport, lift_reports
 from ._session import Arguments, arguments_json
 from ._signers import LocalSigner, SignerLike, Wallet, resolve_signer
@@ -21,6 +23,14 @@ from ._values import Amount, lift, lower_path
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+
+def _call_options(key: str | None, timeout: Seconds) -> tuple[str | None, float | None]:
+    return _checks.optional_text("idempotency_key", key), _checks.seconds(timeout)
+
+
+def _listed(listings: Listing | Iterable[Listing]) -> list[Listing]:
+    return [listings] if isinstance(listings, Listing) else list(listings)
 
 
 class _Agent:
@@ -34,7 +44,7 @@ class _Agent:
         state_dir: str | os.PathLike[str] | None = None,
         max_price: str | Amount | None = None,
         deposit: str | Amount | None = None,
-        timeout: float | None = None,
+        timeout: Seconds = None,
         window: int | None = None,
         allowed_operators: Iterable[str] | None = None,
         max_response_bytes: int | None = None,
@@ -70,17 +80,17 @@ class _Agent:
             network=lower_path(network),
             budget=str(budget),
             deployments=None if deployments is None else lower_path(deployments),
-            rpc_url=rpc_url,
-            facilitator_url=facilitator_url,
-            index_url=index_url,
+            rpc_url=_checks.optional_text("rpc_url", rpc_url),
+            facilitator_url=_checks.optional_text("facilitator_url", facilitator_url),
+            index_url=_checks.optional_text("index_url", index_url),
             state_dir=None if state_dir is None else lower_path(state_dir),
             home=None,
             max_price=None if max_price is None else str(max_price),
             deposit=None if deposit is None else str(deposit),
-            timeout_seconds=timeout,
-            window=window,
+            timeout_seconds=_checks.seconds(timeout),
+            window=_checks.optional_count("window", window),
             allowed_operators=None if allowed_operators is None else list(allowed_operators),
-            max_response_bytes=max_response_bytes,
+            max_response_bytes=_checks.optional_count("max_response_bytes", max_response_bytes, 64),
         )
         _lifetime.forward_log()
         self._wallet: Wallet | None = None
@@ -119,23 +129,31 @@ class _Agent:
 
     @property
     def remaining(self) -> Amount:
-        """What can still be spent."""
+        """The budget, less what has been spent."""
         remaining: Amount = lift(block(self._agent.remaining))
         return remaining
+
+    @property
+    def spendable(self) -> Amount:
+        """What new calls can cost now: what remains, less what a silent seller could still take."""
+        spendable: Amount = lift(block(self._agent.spendable))
+        return spendable
 
     def _calling(
         self,
         target: Target,
-        tool: str,
+        tool: ToolOrArguments,
         arguments: Arguments,
         key: str | None,
-        timeout: float | None,
+        timeout: Seconds,
     ) -> Start:
-        to, json = _market.lower_target(target), arguments_json(arguments)
+        to = _market.lower_target(target)
+        if not isinstance(tool, str):
+            tool, arguments = _market.name_tool([target], tool, arguments)
+        json = arguments_json(arguments)
         if key is None and timeout is None:
-            utf8 = str.encode  # What is no string is a TypeError.
-            return partial(self._agent.call_plain, utf8(to), utf8(tool), utf8(json))
-        return partial(self._agent.call, to, tool, json, key, timeout)
+            return partial(self._agent.call_plain, to.encode(), tool.encode(), json.encode())
+        return partial(self._agent.call, to, tool, json, *_call_options(key, timeout))
 
     def _block(self, start: Start) -> Any:
         try:
@@ -175,16 +193,17 @@ class Agent(_Agent):
     def call(
         self,
         target: Target,
-        tool: str,
+        tool: ToolOrArguments = None,
         arguments: Arguments = None,
         *,
         idempotency_key: str | None = None,
-        timeout: float | None = None,
+        timeout: Seconds = None,
     ) -> CallResult:
         """Pays for one call of `tool`.
 
         `target` is a node's URL, a `Listing`, or a category such as ``"mcp:demo-tools"``, for
-        which a node is chosen. ``"mcp:demo-tools@0x..."`` pins its operator.
+        which a node is chosen. ``"mcp:demo-tools@0x..."`` pins its operator. A `Listing` knows its
+        tool, so ``call(listing, {...})`` is enough.
 
         A call that is repeated with the same `idempotency_key` runs and is billed once.
 
@@ -199,22 +218,26 @@ class Agent(_Agent):
     def request(
         self,
         method: str,
-        url: str,
+        url: Target,
+        path: str | None = None,
         *,
         headers: Headers = None,
         content: bytes | str | None = None,
         json: Any = None,
         stream: bool = False,
         idempotency_key: str | None = None,
-        timeout: float | None = None,
+        timeout: Seconds = None,
     ) -> Response:
         """Sends an HTTP request, and pays if the server asks for it.
+
+        `url` may be a `Listing` or a category, which `path` follows. A listing alone stands for its
+        API's own path, and a model's for its ``chat/completions``.
 
         Any status is a `Response`, and redirects are not followed. With `stream` it returns once
         the headers have come; use it in a ``with`` block, which hangs up at its end.
         """
-        request = prepare(method, url, headers, content, json)
-        start = partial(self._agent.request, *request, idempotency_key, timeout)
+        request = prepare(method, _market.lower_url(url, path), headers, content, json)
+        start = partial(self._agent.request, *request, *_call_options(idempotency_key, timeout))
         response = Response(self._block(start))
         if not stream:
             response.read()
@@ -233,18 +256,18 @@ class Agent(_Agent):
         wanted = _market.query(query, category, tool, operator, limit)
         return _market.lift_listings(self._block(partial(self._agent.search, wanted)))
 
-    def tools(self, listings: Iterable[Listing]) -> list[Tool[str]]:
+    def tools(self, listings: Listing | Iterable[Listing]) -> list[Tool[str]]:
         """A plain function for each listing that has a tool, to hand to an agent framework."""
-        return blocking_tools(list(listings), self.call)
+        return blocking_tools(_listed(listings), self.call)
 
     def call_best(
         self,
         targets: Targets,
-        tool: str,
+        tool: ToolOrArguments = None,
         arguments: Arguments = None,
         *,
         judge: Judge | None = None,
-        timeout: float | None = None,
+        timeout: Seconds = None,
     ) -> CallResult:
         """Pays each listing, or two operators of a category, and keeps the better result.
 
@@ -259,11 +282,11 @@ class Agent(_Agent):
     def call_redundant(
         self,
         targets: Targets,
-        tool: str,
+        tool: ToolOrArguments = None,
         arguments: Arguments = None,
         *,
         operators: int | None = None,
-        timeout: float | None = None,
+        timeout: Seconds = None,
     ) -> Agreement:
         """Pays each listing, or `operators` of a category (three by default), for the same call.
 
@@ -272,11 +295,26 @@ class Agent(_Agent):
             NoMajority: No result came from more than half of them.
         """
         order = _market.order(targets, tool, arguments, timeout)
+        operators = _checks.optional_count("operators", operators)
         return _market.lift_agreement(self._block(partial(self._agent.poll, order, operators)))
 
-    def dispute(self, session_id: int, evidence_uri: str) -> int:
-        """Puts up the bond, disputes a session, and gives the dispute's number."""
-        return int(self._block(partial(self._agent.dispute, session_id, evidence_uri)))
+    def dispute(
+        self, session_id: int | None, evidence: Evidence = None, *, evidence_uri: str | None = None
+    ) -> int:
+        """Puts up the bond, disputes a session, and gives the dispute's number.
+
+        `evidence` is a file's path, or a URI that ends in ``#sha256=`` and its hash. A short file
+        goes on chain whole; publish a longer one, and say where in `evidence_uri`. Either way the
+        request and the response become public. The session's operator is not paid again.
+
+        Raises:
+            InvalidArgument: A juror could not use the evidence, so nothing was sent.
+        """
+        return int(self._block(_disputes.raising(self._agent, session_id, evidence, evidence_uri)))
+
+    def verdict(self, dispute: int) -> DisputeReport:
+        """Where a dispute stands, by its number. It is free."""
+        return _disputes.lift_report(self._block(_disputes.reading(self._agent, dispute)))
 
     def close(self) -> list[SessionReport]:
         """Settles, takes the refunds and rates the operators. It may be repeated."""
@@ -301,11 +339,11 @@ class AsyncAgent(_Agent):
     async def call(
         self,
         target: Target,
-        tool: str,
+        tool: ToolOrArguments = None,
         arguments: Arguments = None,
         *,
         idempotency_key: str | None = None,
-        timeout: float | None = None,
+        timeout: Seconds = None,
     ) -> CallResult:
         """See `Agent.call`."""
         start = self._calling(target, tool, arguments, idempotency_key, timeout)
@@ -314,18 +352,19 @@ class AsyncAgent(_Agent):
     async def request(
         self,
         method: str,
-        url: str,
+        url: Target,
+        path: str | None = None,
         *,
         headers: Headers = None,
         content: bytes | str | None = None,
         json: Any = None,
         stream: bool = False,
         idempotency_key: str | None = None,
-        timeout: float | None = None,
+        timeout: Seconds = None,
     ) -> AsyncResponse:
         """See `Agent.request`."""
-        request = prepare(method, url, headers, content, json)
-        start = partial(self._agent.request, *request, idempotency_key, timeout)
+        request = prepare(method, _market.lower_url(url, path), headers, content, json)
+        start = partial(self._agent.request, *request, *_call_options(idempotency_key, timeout))
         response = AsyncResponse(await self._wait(start))
         if not stream:
             await response.read()
@@ -344,18 +383,18 @@ class AsyncAgent(_Agent):
         wanted = _market.query(query, category, tool, operator, limit)
         return _market.lift_listings(await self._wait(partial(self._agent.search, wanted)))
 
-    def tools(self, listings: Iterable[Listing]) -> list[Tool[Awaitable[str]]]:
+    def tools(self, listings: Listing | Iterable[Listing]) -> list[Tool[Awaitable[str]]]:
         """See `Agent.tools`."""
-        return async_tools(list(listings), self.call)
+        return async_tools(_listed(listings), self.call)
 
     async def call_best(
         self,
         targets: Targets,
-        tool: str,
+        tool: ToolOrArguments = None,
         arguments: Arguments = None,
         *,
         judge: AsyncJudge | None = None,
-        timeout: float | None = None,
+        timeout: Seconds = None,
     ) -> CallResult:
         """See `Agent.call_best`."""
         order = _market.order(targets, tool, arguments, timeout)
@@ -370,19 +409,27 @@ class AsyncAgent(_Agent):
     async def call_redundant(
         self,
         targets: Targets,
-        tool: str,
+        tool: ToolOrArguments = None,
         arguments: Arguments = None,
         *,
         operators: int | None = None,
-        timeout: float | None = None,
+        timeout: Seconds = None,
     ) -> Agreement:
         """See `Agent.call_redundant`."""
         order = _market.order(targets, tool, arguments, timeout)
+        operators = _checks.optional_count("operators", operators)
         return _market.lift_agreement(await self._wait(partial(self._agent.poll, order, operators)))
 
-    async def dispute(self, session_id: int, evidence_uri: str) -> int:
+    async def dispute(
+        self, session_id: int | None, evidence: Evidence = None, *, evidence_uri: str | None = None
+    ) -> int:
         """See `Agent.dispute`."""
-        return int(await self._wait(partial(self._agent.dispute, session_id, evidence_uri)))
+        start = _disputes.raising(self._agent, session_id, evidence, evidence_uri)
+        return int(await self._wait(start))
+
+    async def verdict(self, dispute: int) -> DisputeReport:
+        """See `Agent.verdict`."""
+        return _disputes.lift_report(await self._wait(_disputes.reading(self._agent, dispute)))
 
     async def close(self) -> list[SessionReport]:
         """See `Agent.close`."""

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 class Error(Exception):
-    """The base of every AIOUM error. ``str()`` is one sentence, and the figures are attributes."""
+    """The base of every AIOUM error. Its figures are attributes.
+
+    ``str()`` says what happened, whether it was billed, and what to do next.
+    """
 
 
 class InvalidArgument(Error, ValueError):
@@ -43,6 +46,10 @@ class InvalidNetwork(InvalidArgument):
 
 class UntrustedNode(Error):
     """A node's offer or key is not what the chain shows. Nothing was signed."""
+
+
+class UnsupportedOffer(Error):
+    """The seller takes only other assets, networks or schemes. Not billed."""
 
 
 class InvalidReceipt(Error):
@@ -100,7 +107,7 @@ class OperatorNotAllowed(Error):
 
 
 class OperatorRefused(Error):
-    """The operator once took `shortfall` more than it delivered."""
+    """The operator once took `shortfall` more than it delivered, or the account disputed it."""
 
     operator: str
     shortfall: Amount

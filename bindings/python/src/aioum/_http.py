@@ -7,7 +7,7 @@ import os
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _native
+from . import _checks, _native
 from ._errors import translated
 from ._session import to_json
 from ._tasks import block, wait
@@ -29,9 +29,14 @@ def prepare(
         content = to_json(json)
         if not any(name.lower() == "content-type" for name, _ in pairs):
             pairs.append(("content-type", "application/json"))
-    listed = [_native.RawHeader(name=name, value=value) for name, value in pairs]
+    elif not isinstance(content, bytes | bytearray | str | None):
+        raise _checks.wrong_type("content", "bytes or a str (for JSON, give json=)", content)
+    listed = [
+        _native.RawHeader(name=name, value=_checks.text(f"the header {name!r}", value))
+        for name, value in pairs
+    ]
     body = content.encode() if isinstance(content, str) else content or b""
-    return _native.RawRequest(method=method, url=url, headers=listed), body
+    return _native.RawRequest(method=_checks.text("method", method), url=url, headers=listed), body
 
 
 class _Response:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from . import _native
-from ._errors import Error, NoMajority, translate, translated
+from . import _checks, _native
+from ._errors import Error, InvalidArgument, NoMajority, translate, translated
 from ._results import CallResult
 from ._session import Arguments, arguments_json
 from ._values import Amount, lift
@@ -61,6 +61,7 @@ class Agreement:
 
 Target: TypeAlias = str | Listing
 Targets: TypeAlias = Target | Iterable[Target]
+ToolOrArguments: TypeAlias = str | Arguments
 Judge: TypeAlias = Callable[[CallResult], float]
 AsyncJudge: TypeAlias = Callable[[CallResult], float | Awaitable[float]]
 
@@ -69,23 +70,71 @@ def query(
     words: str, category: str | None, tool: str | None, operator: str | None, limit: int | None
 ) -> _native.RawQuery:
     return _native.RawQuery(
-        words=words, category=category, tool=tool, operator_address=operator, limit=limit
+        words=_checks.text("the query", words),
+        category=_checks.optional_text("category", category),
+        tool=_checks.optional_text("tool", tool),
+        operator_address=_checks.optional_text("operator", operator),
+        limit=_checks.optional_count("limit", limit),
     )
 
 
 def lower_target(target: Target) -> str:
-    return target.target if isinstance(target, Listing) else target
+    if isinstance(target, str):
+        return target
+    if not isinstance(target, Listing):
+        raise _checks.wrong_type("a target", "one URL, Listing or category", target)
+    return target.target
+
+
+def lower_url(target: Target, path: str | None) -> str:
+    if path is None and isinstance(target, Listing):
+        path = _only_path(target)
+    url = lower_target(target)
+    return url if path is None else f"{url.rstrip('/')}/{_checks.text('path', path).lstrip('/')}"
+
+
+def _only_path(listing: Listing) -> str:
+    if listing.tool is not None:
+        raise InvalidArgument(
+            f"this listing is the tool {listing.tool!r}, not an HTTP API; "
+            "use call(listing, arguments)"
+        )
+    if len(listing.apis) > 1:
+        raise InvalidArgument(f"this listing has several APIs; give a path in {list(listing.apis)}")
+    path, model = next(iter(listing.apis.items()), ("/", None))
+    return path if model is None else f"{path.rstrip('/')}/chat/completions"
+
+
+def name_tool(
+    targets: Sequence[Target], tool: ToolOrArguments, arguments: Arguments
+) -> tuple[str, Arguments]:
+    """Listings know their tool, so the arguments may stand in its place."""
+    if isinstance(tool, str):
+        return tool, arguments
+    if tool is not None and arguments is not None:
+        raise _checks.wrong_type("tool", "a name", tool)
+    tools = {target.tool for target in targets if isinstance(target, Listing)}
+    if len(tools) != 1:
+        raise TypeError('give the tool\'s name before its arguments: (target, "name", {...})')
+    (name,) = tools
+    if name is None:
+        raise InvalidArgument(
+            'this listing is an HTTP API or a model, not a tool; use request("GET", listing, path)'
+        )
+    return name, arguments if tool is None else tool
 
 
 def order(
-    targets: Targets, tool: str, arguments: Arguments, timeout: float | None
+    targets: Targets, tool: ToolOrArguments, arguments: Arguments, timeout: _checks.Seconds
 ) -> _native.RawOrder:
-    targets = [targets] if isinstance(targets, str | Listing) else targets
+    targets = [targets] if isinstance(targets, str | Listing) else list(targets)
+    lowered = [lower_target(target) for target in targets]
+    name, arguments = name_tool(targets, tool, arguments)
     return _native.RawOrder(
-        targets=[lower_target(target) for target in targets],
-        tool=tool,
+        targets=lowered,
+        tool=name,
         arguments=arguments_json(arguments),
-        timeout_seconds=timeout,
+        timeout_seconds=_checks.seconds(timeout),
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from . import _native
+from ._checks import wrong_type
 from ._core import Deployments
 from ._errors import InvalidArgument, translated
 from ._signers import LocalSigner, SigningRequest
@@ -30,6 +31,8 @@ def to_json(value: object) -> str:
 def arguments_json(arguments: Arguments) -> str:
     if isinstance(arguments, str):
         return arguments
+    if arguments is not None and not hasattr(arguments, "keys"):
+        raise wrong_type("arguments", 'a mapping by name, such as {"text": "hello"}', arguments)
     return to_json({} if arguments is None else {**arguments})
 
 

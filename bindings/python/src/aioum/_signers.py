@@ -107,11 +107,11 @@ def resolve_signer(signer: SignerLike) -> Signer:
         return signer
     if isinstance(signer, os.PathLike) or (isinstance(signer, str) and _names_file(signer)):
         password = os.environ.get("AIOUM_PASSWORD")
-        if password is None:
+        if password is None and os.path.exists(lower_path(signer)):  # noqa: PTH110
             raise InvalidKey(
                 "the keystore needs a password; set AIOUM_PASSWORD or use LocalSigner.from_keystore"
             )
-        return LocalSigner.from_keystore(signer, password)
+        return LocalSigner.from_keystore(signer, password or "")
     if isinstance(signer, str | bytes):
         return LocalSigner(signer)
     if isinstance(signer, Signer):

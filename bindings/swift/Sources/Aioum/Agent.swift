@@ -65,9 +65,14 @@ public final class Agent: Sendable {
         get async throws { try await finish(raw.spent) }
     }
 
-    /// What can still be spent.
+    /// The budget, less what has been spent.
     public var remaining: Amount {
         get async throws { try await finish(raw.remaining) }
+    }
+
+    /// What new calls can cost now: what remains, less what a silent seller could still take.
+    public var spendable: Amount {
+        get async throws { try await finish(raw.spendable) }
     }
 
     /// Pays for one call of `tool`. `target` is a node's URL, a listing's target or a category, and
@@ -95,11 +100,6 @@ public final class Agent: Sendable {
                 target: target, tool: tool, arguments: json, idempotencyKey: idempotencyKey,
                 timeoutSeconds: timeout, waitMs: $0)
         }
-    }
-
-    /// Puts up the bond, disputes a session, and gives the dispute's number.
-    public func dispute(_ session: SessionId, evidenceURI: String) async throws -> UInt64 {
-        try await finish { try raw.dispute(session: session, evidence: evidenceURI, waitMs: $0) }
     }
 
     /// Settles, takes the refunds and rates the operators. It may be repeated.

@@ -35,6 +35,7 @@ extension RawProgress {
         case .closed(let value): value
         case .responded(let value): value
         case .numbered(let value): value
+        case .judged(let value): value
         }
     }
 }

@@ -14,3 +14,32 @@ extension Response {
         try raw.body.rawSaveEvidence(body: body, path: file.path)
     }
 }
+
+extension Agent {
+    /// Checks the evidence as a juror will, puts up the bond, disputes a session, and gives the
+    /// dispute's number. The session's operator is not paid again.
+    ///
+    /// A short file goes on chain whole. Publish a longer one, and say where. Either way the request
+    /// and the response become public.
+    public func dispute(
+        _ session: SessionId, evidence file: URL, publishedAt uri: URL? = nil
+    ) async throws -> UInt64 {
+        try await finish {
+            try raw.dispute(
+                session: session, evidence: file.isFileURL ? file.path : file.absoluteString,
+                publishedAt: uri?.absoluteString, waitMs: $0)
+        }
+    }
+
+    /// The same, with a URI that ends in `#sha256=` and the hash of its content.
+    public func dispute(_ session: SessionId, evidenceURI: String) async throws -> UInt64 {
+        try await finish {
+            try raw.dispute(session: session, evidence: evidenceURI, publishedAt: nil, waitMs: $0)
+        }
+    }
+
+    /// Where a dispute stands, by its number. It is free.
+    public func verdict(_ dispute: UInt64) async throws -> DisputeReport {
+        try await finish { try raw.verdict(dispute: dispute, waitMs: $0) }
+    }
+}

@@ -33,6 +33,21 @@ extension Agent {
         return try await finish { try raw.search(query: query, waitMs: $0) }
     }
 
+    /// Pays for one call of a listing's tool.
+    @discardableResult
+    public func call(
+        _ listing: Listing, arguments: some Encodable, idempotencyKey: String? = nil,
+        timeout: TimeInterval? = nil
+    ) async throws -> CallResult {
+        guard let tool = listing.tool else {
+            throw AioumError.InvalidArgument(
+                message: "this listing is an HTTP API or a model, not a tool; use request")
+        }
+        return try await call(
+            listing.target, tool: tool, arguments: arguments, idempotencyKey: idempotencyKey,
+            timeout: timeout)
+    }
+
     /// Pays each listing's target, or two operators of one category, and keeps the result that
     /// `judge` scores highest. Without a judge it keeps the quickest.
     public func callBest(

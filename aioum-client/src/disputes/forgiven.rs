@@ -1,0 +1,57 @@
+//! The disputes that the user has put behind it. The store exists only once there are any.
+
+use std::path::PathBuf;
+
+use aioum_chain::{
+    rusqlite::{OptionalExtension, params},
+    store::{Format, Store},
+};
+use aioum_core::Address;
+
+use crate::{error::Result, keeping::Keeper};
+
+const FORMAT: Format = Format {
+    name: "list of forgiven disputes",
+    id: *b"AIfo",
+    version: 1,
+    schema: "
+        CREATE TABLE forgiven (
+            court TEXT NOT NULL, operator TEXT NOT NULL, last_dispute INTEGER NOT NULL,
+            PRIMARY KEY (court, operator)
+        ) STRICT",
+};
+
+/// Forgives every dispute that has been raised against an operator so far.
+pub(crate) async fn forgive(keeper: &Keeper, operator: Address) -> Result<()> {
+    let last = keeper.chain.dispute_count().await?;
+    if last > 0 {
+        let court = court(keeper);
+        let save = "INSERT OR REPLACE INTO forgiven VALUES (?, ?, ?)";
+        let store = Store::open(&path(keeper), FORMAT).await?;
+        store
+            .write(move |sql| sql.execute(save, params![court, operator.to_string(), last]))
+            .await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn is_forgiven(keeper: &Keeper, operator: Address, dispute: u64) -> Result<bool> {
+    if !path(keeper).exists() {
+        return Ok(false);
+    }
+    let key = [court(keeper), operator.to_string()];
+    let find = "SELECT last_dispute FROM forgiven WHERE court = ? AND operator = ?";
+    let store = Store::open(&path(keeper), FORMAT).await?;
+    let last: Option<u64> =
+        store.read(move |sql| sql.query_row(find, key, |row| row.get(0)).optional()).await?;
+    Ok(last.is_some_and(|last| dispute <= last))
+}
+
+fn path(keeper: &Keeper) -> PathBuf {
+    keeper.records.folder().join("forgiven.sqlite")
+}
+
+/// Each dispute manager, on each run of a devnet, numbers its disputes from 1.
+fn court(keeper: &Keeper) -> String {
+    format!("{:x}:{:x}", keeper.chain.instance(), keeper.chain.deployments().dispute_manager)
+}

@@ -1,0 +1,157 @@
+//! An error as a sentence: what happened, what it cost, and what to do next.
+
+use std::fmt;
+
+use aioum_chain::{Error as ChainError, SearchError};
+
+use super::{Cost, Error, some_of};
+use crate::Failure;
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = self.what_happened();
+        match self {
+            Self::ToolFailed { .. } | Self::NotServed { .. } => {
+                write!(f, "{what}; it was not paid")
+            }
+            _ => write!(f, "{what}; {}", self.cost()),
+        }?;
+        remedy(self).map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
+    }
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nothing => f.write_str("nothing was billed"),
+            Self::Billed(amount) => write!(f, "{amount} was billed"),
+            Self::Unknown(amount) => {
+                write!(f, "{amount} may be billed, and stays counted as spent")
+            }
+        }
+    }
+}
+
+pub(super) fn what_happened(error: &Error) -> String {
+    match error {
+        Error::InvalidArgument { reason } | Error::NoRoute { reason } => reason.clone(),
+        Error::BudgetExceeded { budget, spent, held, price } => {
+            let held = (held.units > 0).then(|| format!(" and {held} held in deposits"));
+            let held = held.unwrap_or_default();
+            format!("a call costs {price}, and the budget of {budget} has {spent} spent{held}")
+        }
+        Error::PriceTooHigh { price, max_price } => {
+            format!("a call costs {price}, and the highest price allowed is {max_price}")
+        }
+        Error::InsufficientBalance { account, balance, needed } => {
+            format!("{account} holds {balance}, and needs {needed}")
+        }
+        Error::OperatorNotAllowed { operator } => {
+            format!("{operator} is not among the allowed operators")
+        }
+        Error::OperatorRefused { operator, dispute: Some(dispute), .. } => {
+            format!("this account has raised dispute {dispute} against operator {operator}")
+        }
+        Error::OperatorRefused { operator, shortfall, dispute: None } => {
+            format!("operator {operator} took {shortfall} more than it delivered")
+        }
+        Error::UnsupportedOffer { reason } => format!("the seller cannot be paid: {reason}"),
+        Error::UntrustedNode { reason } => format!("the offer is refused: {reason}"),
+        Error::UnknownTool { tool, offered } if offered.is_empty() => {
+            format!("the target has no tool named {tool:?}")
+        }
+        Error::UnknownTool { tool, offered } => {
+            format!("the target has no tool named {tool:?}, but has {}", some_of(offered))
+        }
+        Error::Refused { reason } => format!("the request was refused: {reason}"),
+        Error::ToolFailed { message, .. } => format!("the tool failed: {message}"),
+        Error::NotServed { reason } => format!("the call was not served: {reason}"),
+        Error::Unreachable { url, reason } => format!("{url} cannot be reached: {reason}"),
+        Error::OutcomeUnknown { reason, .. } => {
+            format!("the outcome of the call is unknown: {reason}")
+        }
+        Error::ResultLost { .. } => "the call succeeded, but its result is lost".into(),
+        Error::ResponseTooLarge { limit, .. } => {
+            format!("the response is longer than the limit of {limit} bytes")
+        }
+        Error::KeyConflict { key } => {
+            format!("the idempotency key {key:?} belongs to another request")
+        }
+        Error::DepositFailed { reason } => format!("the deposit was not moved: {reason}"),
+        Error::NoMajority { asked, results, failures } => format!(
+            "no result came from more than half of the {asked} operators, of which {} gave one{}",
+            results.len(),
+            Failure::first_of(failures)
+        ),
+        Error::Closed => "the agent is closed".into(),
+        Error::SignerFailed(error) => error.to_string(),
+        Error::StoreFailed(error) => error.to_string(),
+        Error::InvalidNetwork(error) => error.to_string(),
+        Error::SearchFailed(error) => error.to_string(),
+        Error::ChainFailed(error) => {
+            error.revert().and_then(|revert| revert.sentence()).unwrap_or_else(|| error.to_string())
+        }
+    }
+}
+
+/// `None` where what happened is worded as the rule to follow.
+fn remedy(error: &Error) -> Option<String> {
+    let remedy = match error {
+        Error::BudgetExceeded { held, .. } if held.units > 0 => {
+            "raise the budget, or wait for the deposits that `aioum sessions` shows"
+        }
+        Error::BudgetExceeded { .. } => "raise the budget to go on",
+        Error::PriceTooHigh { .. } => "allow a higher price, or search for a cheaper listing",
+        Error::InsufficientBalance { .. } => "send that account the rest, and try again",
+        Error::OperatorNotAllowed { .. } => "add it to them, or choose another seller",
+        Error::OperatorRefused { operator, .. } => {
+            return Some(format!(
+                "choose another seller, or run `aioum sessions forgive {operator}`, with the \
+                 agent's --state-dir if it has one"
+            ));
+        }
+        Error::UnsupportedOffer { .. } => {
+            "use a budget and a network that it takes, or choose another seller"
+        }
+        Error::UntrustedNode { .. } => "search again, or choose another seller",
+        Error::UnknownTool { .. } => "check the name",
+        Error::Refused { .. } => "check the target and the request",
+        Error::ToolFailed { .. } => "check the arguments, or try again",
+        Error::NotServed { .. } => "try again later, or choose another seller",
+        Error::Unreachable { .. } => "check the URL and that its server runs, and try again",
+        Error::OutcomeUnknown { .. } => {
+            "a repeat under the same idempotency key, if it had one, is never paid twice"
+        }
+        Error::ResultLost { .. } => "call again, under a new key if it had one, to buy it anew",
+        Error::ResponseTooLarge { .. } => "raise max_response_bytes, or ask for less",
+        Error::KeyConflict { .. } => "give each request a key of its own",
+        Error::DepositFailed { .. } => {
+            "try again; a deposit that lands later is used or refunded, as `aioum sessions` shows"
+        }
+        Error::NoRoute { .. } => "search to see what is for sale, or try again later",
+        Error::NoMajority { .. } => "judge the results yourself, or ask more operators",
+        Error::Closed => "make a new one",
+        Error::SignerFailed(_) => "check the wallet, and try again",
+        Error::StoreFailed(_) => "try again once the folder can be used",
+        Error::SearchFailed(SearchError::NoIndex | SearchError::Query(_)) => return None,
+        Error::SearchFailed(_) => "check the index URL, or call a node by its URL",
+        Error::ChainFailed(error) => remedy_on_chain(error)?,
+        Error::InvalidArgument { .. } | Error::InvalidNetwork(_) => return None,
+    };
+    Some(remedy.into())
+}
+
+fn remedy_on_chain(error: &ChainError) -> Option<&'static str> {
+    use ChainError::*;
+    match error {
+        Unreachable(_) | Refused { .. } | BadReply { .. } | WrongChain { .. } => {
+            Some("check the RPC URL, and try again")
+        }
+        InsufficientFunds { .. } => Some("send that account ETH, and try again"),
+        Unconfirmed { .. } => {
+            Some("if it is mined, its gas and any bond are paid, so look it up before you repeat")
+        }
+        FeeTooHigh { .. } | GasBudgetSpent { .. } => Some("try again later"),
+        _ => None,
+    }
+}

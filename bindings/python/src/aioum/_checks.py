@@ -1,0 +1,44 @@
+"""Arguments of the wrong type are named here, since the generated code would not say which."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import TypeAlias
+
+from ._errors import InvalidArgument
+
+Seconds: TypeAlias = float | timedelta | None
+
+
+def wrong_type(name: str, expected: str, value: object) -> TypeError:
+    return TypeError(f"{name} is {expected}, not {type(value).__name__}")
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(name, "a str", value)
+    return value
+
+
+def optional_text(name: str, value: object) -> str | None:
+    return None if value is None else text(name, value)
+
+
+def count(name: str, value: object, bits: int = 32) -> int:
+    if not isinstance(value, int):
+        raise wrong_type(name, "an int", value)
+    if not 0 <= value < 1 << bits:
+        raise InvalidArgument(f"{name} cannot be {value}")
+    return value
+
+
+def optional_count(name: str, value: object, bits: int = 32) -> int | None:
+    return None if value is None else count(name, value, bits)
+
+
+def seconds(timeout: object) -> float | None:
+    if isinstance(timeout, timedelta):
+        return timeout.total_seconds()
+    if timeout is None or isinstance(timeout, int | float):
+        return timeout
+    raise wrong_type("timeout", "a number of seconds or a timedelta", timeout)
