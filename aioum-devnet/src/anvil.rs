@@ -17,8 +17,8 @@ use crate::{DevnetError, FINALITY_DEPTH};
 /// included, so no Anvil outlives its devnet.
 const WATCHDOG: &str = r#""$@" 2>&1 & exec >&- 2>&-; read -r _; kill -9 $!; wait"#;
 
-/// Without a limit, Anvil writes the state of every older block to disk.
-const STATES_KEPT: &str = "256";
+/// As many as geth keeps. Without a limit, Anvil writes the state of every older block to disk.
+const STATES_KEPT: &str = "128";
 
 /// A running Anvil. Dropping it ends the process.
 #[derive(Debug)]
@@ -47,8 +47,6 @@ impl Anvil {
             .arg(program)
             .args(["--host", "127.0.0.1", "--port", &port.to_string()])
             .args(["--accounts", &DEVNET_ACCOUNTS.to_string()])
-            // A block for each transaction and one each second, so time and finality move alone.
-            .args(["--mixed-mining", "--block-time", "1"])
             // Anvil's `finalized` tag is two epochs behind its head.
             .args(["--slots-in-an-epoch", &(FINALITY_DEPTH / 2).to_string()])
             .args(["--prune-history", STATES_KEPT, "--color", "never"])

@@ -7,7 +7,8 @@ use crate::{Devnet, DevnetError};
 /// A block is final once this many follow it. With a block a second, that takes as many seconds.
 pub const FINALITY_DEPTH: u64 = 4;
 
-/// When blocks are made, in place of the default: for each transaction and every second.
+/// When blocks are made, in place of the default: for each transaction, and every second.
+/// After five minutes with no transaction, the default slows to one every 15 seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mining {
     /// For each transaction only, so that the head and the final block hold still otherwise.
@@ -37,6 +38,7 @@ impl Devnet {
 
     /// Changes when blocks are made.
     pub async fn set_mining(&self, mining: Mining) -> Result<(), DevnetError> {
+        self.ticker.stop().await;
         let interval = if let Mining::Every(seconds) = mining { seconds } else { 0 };
         self.command("evm_setIntervalMining", json!([interval])).await?;
         if mining == Mining::PerTransaction {

@@ -14,7 +14,7 @@ use aioum_chain::{
 use aioum_core::{Address, Deployments};
 use serde_json::Value;
 
-use crate::{Deploy, DevnetError, anvil::Anvil, install};
+use crate::{Deploy, DevnetError, anvil::Anvil, install, ticker::Ticker};
 
 /// The chain's usual port.
 pub const DEFAULT_PORT: u16 = 8545;
@@ -54,6 +54,7 @@ pub struct ServiceUrls {
 #[derive(Debug)]
 pub struct Devnet {
     chain: Chain,
+    pub(crate) ticker: Ticker,
     anvil: Anvil,
     claim: Claim,
 }
@@ -80,7 +81,7 @@ impl Devnet {
         let deployments = deploy.run(&rpc, rpc_url.clone(), claim.folder().to_owned()).await?;
         let options = NetworkOptions { rpc_url: Some(rpc_url), ..NetworkOptions::default() };
         let chain = Chain::connect(Network::new(deployments, &options)?).await?;
-        let devnet = Self { chain, anvil, claim };
+        let devnet = Self { ticker: Ticker::start(chain.clone()), chain, anvil, claim };
         devnet.finalize().await?;
         Ok(devnet)
     }

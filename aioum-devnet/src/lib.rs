@@ -19,6 +19,7 @@ mod entry_point;
 mod error;
 mod install;
 pub mod testing;
+mod ticker;
 
 pub use crate::{
     control::{FINALITY_DEPTH, Mining},

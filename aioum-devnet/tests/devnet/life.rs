@@ -120,3 +120,13 @@ async fn anvil_ends_with_an_owner_that_is_killed() {
     until("Anvil has ended", async || !is_up(&chain).await).await;
     Devnet::start(DevnetConfig { port: 0, ..DevnetConfig::new(home) }).await.unwrap();
 }
+
+#[tokio::test]
+async fn old_states_are_let_go_so_that_memory_does_not_run_away() {
+    let net = testnet!();
+    let early = net.chain().head().await.unwrap().number;
+    let nonce = async || net.chain().nonce(key(0).address(), aioum_chain::At::Block(early)).await;
+    nonce().await.unwrap();
+    net.mine(200).await.unwrap();
+    nonce().await.unwrap_err();
+}
