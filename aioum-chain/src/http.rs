@@ -1,11 +1,13 @@
 //! The HTTP client that every crate uses.
 
 use std::{
+    cmp::Reverse,
     env, error,
     sync::{Arc, LazyLock, OnceLock},
     time::Duration,
 };
 
+use percent_encoding::percent_decode_str;
 use reqwest::{ClientBuilder, NoProxy, Proxy, Response, redirect};
 use rustls::{
     ClientConfig, DigitallySignedStruct, SignatureScheme,
@@ -21,6 +23,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 /// For a body that has not come yet.
 const MOST_RESERVED: usize = 16 << 20;
+/// A burst of requests must not leave all of a process's descriptors in the pool.
+const MOST_IDLE: usize = 64;
+/// Shorter parts of a URL, such as `v2`, are not keys.
+const SHORTEST_SECRET: usize = 8;
+const MAX_MESSAGE_CHARS: usize = 300;
 
 static TLS: LazyLock<ClientConfig> = LazyLock::new(|| {
     #[allow(
@@ -48,6 +55,7 @@ pub fn client_builder() -> ClientBuilder {
         .redirect(redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT)
+        .pool_max_idle_per_host(MOST_IDLE)
         .no_proxy();
     let exempt = format!("localhost,127.0.0.0/8,::1,{}", variable("NO_PROXY").unwrap_or_default());
     let proxies = [
@@ -84,6 +92,27 @@ pub fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn error::Error), |error| error.source());
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// All of a URL that may be printed. Its user, password, path and query may each hold a key.
+pub fn origin_of(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
+
+/// What the server at `url` said, or why it was not reached, as a short line that is safe to print.
+///
+/// Servers repeat a key in messages such as "invalid key ..." and "Cannot POST /...". Some
+/// providers put it in the host's name.
+pub fn redact(url: &Url, text: &str) -> String {
+    let host = url.domain().filter(|_| !is_loopback(url));
+    let parts = host.into_iter().chain([url.username()]).chain(url.path().split('/'));
+    let parts = parts.chain(url.query().unwrap_or_default().split(['&', '=']));
+    let parts = parts.filter(|part| part.len() >= SHORTEST_SECRET).chain(url.password());
+    let forms = parts.flat_map(|part| [part.into(), percent_decode_str(part).decode_utf8_lossy()]);
+    let mut secrets: Vec<_> = forms.collect();
+    secrets.sort_by_key(|secret| Reverse(secret.len()));
+    let text = secrets.iter().fold(text.to_owned(), |text, secret| text.replace(&**secret, "***"));
+    text.chars().filter(|letter| !letter.is_control()).take(MAX_MESSAGE_CHARS).collect()
 }
 
 /// Reads a body, or gives `None` as soon as it passes `limit` bytes.

@@ -18,9 +18,6 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_times(3)
     .with_jitter();
 const MAX_REPLY_BYTES: usize = 32 << 20;
-const MAX_MESSAGE_CHARS: usize = 300;
-/// Shorter parts of a URL, such as `v2`, are not keys.
-const SHORTEST_SECRET: usize = 8;
 
 /// A JSON-RPC endpoint. Its URL may hold an API key, so it is never printed.
 #[derive(Clone)]
@@ -120,16 +117,8 @@ impl Rpc {
         }
     }
 
-    /// Providers repeat the key in messages such as "invalid key ...".
     fn redact(&self, text: &str) -> String {
-        let url = &self.url;
-        let host = url.domain().filter(|_| !http::is_loopback(url));
-        let parts = [host, Some(url.username()), url.password()].into_iter().flatten();
-        let parts = parts.chain(url.path().split('/'));
-        let parts = parts.chain(url.query().unwrap_or_default().split(['&', '=']));
-        let secrets = parts.filter(|part| part.len() >= SHORTEST_SECRET);
-        let text = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
-        text.chars().filter(|letter| !letter.is_control()).take(MAX_MESSAGE_CHARS).collect()
+        http::redact(&self.url, text)
     }
 }
 

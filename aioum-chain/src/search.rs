@@ -10,7 +10,6 @@ use crate::{Network, http};
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// Above a full page of listings, each with the longest description and schema.
 const MAX_REPLY_BYTES: usize = 16 << 20;
-const MAX_MESSAGE_CHARS: usize = 300;
 
 /// Why a search gave no answer. No message holds the indexer's URL.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,17 +41,18 @@ pub async fn search(
     query: &Query,
 ) -> Result<Results, SearchError> {
     query.check()?;
-    let mut url = network.index_url().ok_or(SearchError::NoIndex)?.clone();
+    let index = network.index_url().ok_or(SearchError::NoIndex)?;
+    let mut url = index.clone();
     url.path_segments_mut().map_err(|()| SearchError::NoIndex)?.pop_if_empty().push("search");
     url.query_pairs_mut().extend_pairs(query.to_pairs());
 
-    let unreachable = |error| SearchError::Unreachable(http::describe(error));
+    let short = |text: String| http::redact(index, &text);
+    let unreachable = |error| SearchError::Unreachable(short(http::describe(error)));
     let response = client.get(url).timeout(TIMEOUT).send().await.map_err(unreachable)?;
     let status = response.status();
     let body = http::read_body(response, MAX_REPLY_BYTES).await.map_err(unreachable)?;
     let too_long = || SearchError::BadReply(format!("it is longer than {MAX_REPLY_BYTES} bytes"));
     let body = body.ok_or_else(too_long)?;
-    let short = |text: String| text.chars().take(MAX_MESSAGE_CHARS).collect();
     if !status.is_success() {
         let message = serde_json::from_slice(&body).map(|refusal: Refusal| refusal.error);
         let message = short(message.unwrap_or_else(|_| "it gave no reason".into()));

@@ -3,6 +3,7 @@
 use std::{any::Any, error::Error, fmt::Display, io::ErrorKind::FileTooLarge};
 
 use aioum_chain::{FilingError, keys};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use serde::Serialize;
 
 pub type Result<T = ()> = std::result::Result<T, Failure>;
@@ -39,9 +40,12 @@ impl Failure {
         Self::new(Kind::Usage, message)
     }
 
-    /// The parser's complaint and its tips on one line, without a key that was typed by mistake.
+    /// The parser's complaint and its tips on one line, without what may be a credential.
     pub fn from_clap(error: &clap::Error) -> Self {
-        let text = error.render().to_string();
+        let mut text = error.render().to_string();
+        if let Some(typed) = rejected_word(error).filter(|typed| may_hold_secret(typed)) {
+            text = text.replace(typed, "***");
+        }
         let paragraphs = text.trim_start_matches("error: ").split("\n\n");
         let said =
             paragraphs.take_while(|p| !p.starts_with("Usage:") && !p.starts_with("For more"));
@@ -51,6 +55,25 @@ impl Failure {
         let keys = words.filter(|word| keys::from_hex(word).is_ok());
         Self::usage(keys.fold(line.clone(), |line, key| line.replace(key, "***")))
     }
+}
+
+/// What was typed, and is repeated in the parser's complaint.
+fn rejected_word(error: &clap::Error) -> Option<&str> {
+    let part = match error.kind() {
+        ErrorKind::UnknownArgument => ContextKind::InvalidArg,
+        ErrorKind::InvalidSubcommand => ContextKind::InvalidSubcommand,
+        _ => ContextKind::InvalidValue,
+    };
+    match error.get(part)? {
+        ContextValue::String(typed) => Some(typed),
+        _ => None,
+    }
+}
+
+/// A URL, a header, a variable, or a word as long as a token that has slipped out of its quotes.
+fn may_hold_secret(typed: &str) -> bool {
+    const SHORTEST_TOKEN: usize = 20;
+    typed.contains([':', '@', '=']) || (typed.len() >= SHORTEST_TOKEN && !typed.starts_with("--"))
 }
 
 impl<E: Error + 'static> From<E> for Failure {

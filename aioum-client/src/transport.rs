@@ -9,10 +9,7 @@ use reqwest::{
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{
-    error::{Error, excerpt},
-    target,
-};
+use crate::error::{Error, excerpt};
 
 /// More than any reply needs that is not a result.
 pub(crate) const SMALL_REPLY: usize = 1 << 20;
@@ -33,9 +30,18 @@ impl Received {
 
     /// The refusal in a body with an `error`, which is text or has a `message`.
     pub fn complaint(&self) -> Error {
+        self.refusal(excerpt)
+    }
+
+    /// The same from a server whose URL may hold a key, which its words may repeat.
+    pub fn complaint_of(&self, url: &Url) -> Error {
+        self.refusal(|words| http::redact(url, words))
+    }
+
+    fn refusal(&self, shorten: impl Fn(&str) -> String) -> Error {
         let body = tree(self.bytes());
         let words = body["error"].as_str().or(body["error"]["message"].as_str());
-        Error::Refused { reason: words.map_or_else(|| format!("HTTP {}", self.status), excerpt) }
+        Error::Refused { reason: words.map_or_else(|| format!("HTTP {}", self.status), shorten) }
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -65,9 +71,9 @@ pub(crate) async fn receive(request: RequestBuilder, limit: usize) -> reqwest::R
 }
 
 pub(crate) fn silent(url: &Url) -> Error {
-    Error::Unreachable { url: target::shown(url), reason: "no answer came in time".into() }
+    Error::Unreachable { url: http::origin_of(url), reason: "no answer came in time".into() }
 }
 
 pub(crate) fn unreachable(url: &Url, error: reqwest::Error) -> Error {
-    Error::Unreachable { url: target::shown(url), reason: http::describe(error) }
+    Error::Unreachable { url: http::origin_of(url), reason: http::describe(error) }
 }

@@ -1,5 +1,7 @@
 //! The addresses that the deploy script wrote.
 
+use std::fmt;
+
 use alloy_primitives::{Address, address};
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +19,7 @@ pub const DEVNET_CHAIN_ID: u64 = 31337;
 const FORMAT_VERSION: u64 = 1;
 
 /// The contents of a deployments file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[allow(missing_docs, reason = "each address is the contract of that name")]
 pub struct Deployments {
@@ -55,6 +57,16 @@ pub struct Deployments {
     /// The devnet's demo node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_url: Option<String>,
+}
+
+/// Without the URLs, which may hold API keys.
+impl fmt::Debug for Deployments {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Deployments")
+            .field("chain_id", &self.chain_id)
+            .field("payment_manager", &self.payment_manager)
+            .finish_non_exhaustive()
+    }
 }
 
 /// Why a text is not a deployments file.

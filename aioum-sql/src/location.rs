@@ -23,8 +23,12 @@ impl FromStr for Location {
         let path = match &*scheme.to_lowercase() {
             "postgres" | "postgresql" => return Ok(Self::Postgres(Server::parse(rest)?.into())),
             "sqlite" => rest.strip_prefix("//").unwrap_or(rest),
-            _ if rest.starts_with("//") => {
+            _ if text.contains("://") => {
                 return Err(Error::Location("its scheme is not postgres or sqlite".into()));
+            }
+            // As a file's name, it would be printed with its password.
+            _ if is_connection_string(text) => {
+                return Err(Error::Location("write a database as a postgres:// URL".into()));
             }
             _ => text,
         };
@@ -33,6 +37,14 @@ impl FromStr for Location {
         }
         Ok(Self::Sqlite(path.into()))
     }
+}
+
+/// Whether it is libpq's `host=… password=…`, or a URL that lacks its scheme.
+fn is_connection_string(text: &str) -> bool {
+    let mut keys = text.split([' ', ';']).filter_map(|pair| Some(pair.split_once('=')?.0));
+    let user = text.split_once('@').map(|(user, _)| user);
+    keys.any(|key| key.eq_ignore_ascii_case("password"))
+        || user.is_some_and(|user| user.contains(':') && !user.contains(['/', '\\']))
 }
 
 impl fmt::Display for Location {

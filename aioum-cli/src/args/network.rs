@@ -8,7 +8,7 @@ use aioum_chain::NetworkOptions;
 #[command(next_help_heading = "Network")]
 pub struct NetworkArgs {
     /// devnet, base, base-sepolia, or the path of a deployments file [default: devnet]
-    #[arg(long, global = true, env = "AIOUM_NETWORK", value_name = "NAME")]
+    #[arg(long, global = true, env = "AIOUM_NETWORK", hide_env_values = true, value_name = "NAME")]
     network: Option<String>,
     /// The deployments file of a named network
     #[arg(long, global = true, env = "AIOUM_DEPLOYMENTS", value_name = "FILE")]
@@ -17,10 +17,22 @@ pub struct NetworkArgs {
     #[arg(long, global = true, env = "AIOUM_RPC_URL", hide_env_values = true, value_name = "URL")]
     rpc_url: Option<String>,
     /// The facilitator that pays gas for deposits
-    #[arg(long, global = true, env = "AIOUM_FACILITATOR_URL", value_name = "URL")]
+    #[arg(
+        long,
+        global = true,
+        env = "AIOUM_FACILITATOR_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     facilitator_url: Option<String>,
     /// The indexer that answers searches
-    #[arg(long, global = true, env = "AIOUM_INDEX_URL", value_name = "URL")]
+    #[arg(
+        long,
+        global = true,
+        env = "AIOUM_INDEX_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     index_url: Option<String>,
 }
 
@@ -47,6 +59,6 @@ impl NetworkArgs {
 
 impl fmt::Debug for NetworkArgs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("NetworkArgs").field("network", &self.network).finish_non_exhaustive()
+        f.debug_struct("NetworkArgs").finish_non_exhaustive()
     }
 }

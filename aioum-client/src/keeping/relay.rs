@@ -129,7 +129,7 @@ impl Keeper {
             match received.status {
                 200 => Ok(()),
                 status => Err(Declined {
-                    error: received.complaint(),
+                    error: received.complaint_of(&url),
                     passing: status == 429 || status >= 500,
                 }),
             }

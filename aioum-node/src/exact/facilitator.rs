@@ -64,8 +64,9 @@ impl Facilitator {
         if verdict.is_valid {
             return Ok(());
         }
-        let reason = buyers_fault(verdict.invalid_reason).ok_or_else(failed)?;
-        let words = verdict.invalid_message.map(|words| format!(": {}", shortened(&words)));
+        let redact = |words: String| http::redact(&self.url, &words);
+        let reason = buyers_fault(verdict.invalid_reason.map(redact)).ok_or_else(failed)?;
+        let words = verdict.invalid_message.map(|words| format!(": {}", redact(words)));
         Err(Refused::new(Reason::BadPayment, reason + &words.unwrap_or_default()))
     }
 
@@ -90,6 +91,7 @@ impl Facilitator {
         limit: Duration,
     ) -> Result<T, Fault> {
         let broken = |cause: String| {
+            let cause = http::redact(&self.url, &cause);
             tracing::error!(route, cause, "the facilitator has failed");
             Fault::Broken
         };
@@ -110,8 +112,7 @@ impl Facilitator {
         let verdict =
             serde_json::from_slice(&body).ok().filter(|_| matches!(status.as_u16(), 200 | 400));
         verdict.ok_or_else(|| {
-            let fault =
-                broken(format!("HTTP {status}: {}", shortened(&String::from_utf8_lossy(&body))));
+            let fault = broken(format!("HTTP {status}: {}", String::from_utf8_lossy(&body)));
             if status == StatusCode::SERVICE_UNAVAILABLE { Fault::Unavailable } else { fault }
         })
     }
