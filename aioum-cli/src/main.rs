@@ -48,6 +48,7 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result {
     logging::start(cli.verbose.saturating_add(cli.command.is_service().into()), cli.json)?;
+    aioum_serve::raise_descriptor_limit();
     let context = Context::new(cli.network, Output::new(cli.json));
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(cli.command.run(&context));

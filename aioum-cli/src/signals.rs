@@ -6,7 +6,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Kind;
 
-/// From now on Ctrl-C or SIGTERM cancels the token, and only a second one ends the process.
+/// From now on Ctrl-C, SIGTERM, SIGQUIT or SIGHUP cancels the token, and only a second one ends
+/// the process. A second SIGHUP does not, since a terminal that closes may send two.
 ///
 /// Ask for passwords before this, so that Ctrl-C still leaves a prompt.
 pub fn shutdown() -> io::Result<CancellationToken> {
@@ -16,41 +17,82 @@ pub fn shutdown() -> io::Result<CancellationToken> {
     tokio::spawn(async move {
         signals.next().await;
         stop.cancel();
-        signals.next().await;
+        while signals.next().await == Request::HangUp {}
         process::exit(Kind::Interrupted as i32);
     });
     Ok(token)
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Request {
+    Stop,
+    HangUp,
+}
+
 #[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
+struct Signals {
+    stops: [tokio::signal::unix::Signal; 3],
+    /// `None` under `nohup`.
+    hang_up: Option<tokio::signal::unix::Signal>,
+}
 
 #[cfg(unix)]
 impl Signals {
     fn listen() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        // A handler outlives its stream, so these no longer end the process. Log rotators send the
+        // first two, and a write past `ulimit -f` then fails as one to a full disk does.
+        for harmless in [libc::SIGUSR1, libc::SIGUSR2, libc::SIGXFSZ] {
+            drop(signal(harmless.into())?);
+        }
+        let stops = [
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::quit())?,
+        ];
+        let hang_up = (!is_ignored(libc::SIGHUP)).then(|| signal(SignalKind::hangup()));
+        Ok(Self { stops, hang_up: hang_up.transpose()? })
     }
 
-    async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
+    async fn next(&mut self) -> Request {
+        let Self { stops: [interrupt, terminate, quit], hang_up } = self;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = interrupt.recv() => Request::Stop,
+            _ = terminate.recv() => Request::Stop,
+            _ = quit.recv() => Request::Stop,
+            Some(()) = async { hang_up.as_mut()?.recv().await } => Request::HangUp,
         }
     }
 }
 
+#[cfg(unix)]
+#[allow(unsafe_code, reason = "no safe call reads a signal's disposition")]
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
 #[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
+struct Signals {
+    interrupt: tokio::signal::windows::CtrlC,
+    close: tokio::signal::windows::CtrlClose,
+}
 
 #[cfg(windows)]
 impl Signals {
     fn listen() -> io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
+        use tokio::signal::windows::{ctrl_c, ctrl_close};
+        Ok(Self { interrupt: ctrl_c()?, close: ctrl_close()? })
     }
 
-    async fn next(&mut self) {
-        self.0.recv().await;
+    async fn next(&mut self) -> Request {
+        tokio::select! {
+            _ = self.interrupt.recv() => Request::Stop,
+            _ = self.close.recv() => Request::HangUp,
+        }
     }
 }

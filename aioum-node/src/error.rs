@@ -59,6 +59,8 @@ pub enum Error {
     Overtaken,
     #[error("the claims were not mined in time; their vouchers are kept for the next start")]
     ClaimsUnfinished,
+    #[error("the node is stopping, and takes no new calls; nothing was paid, so try again soon")]
+    Stopping,
     #[error("the node has stopped")]
     Stopped,
     #[error(transparent)]
@@ -73,9 +75,11 @@ pub enum Error {
 impl From<Error> for Refused {
     fn from(error: Error) -> Self {
         match error {
-            Error::ChainUnseen | Error::LedgerUnseen | Error::Overtaken | Error::Stopped => {
-                Self::new(Reason::Busy, error.to_string())
-            }
+            Error::ChainUnseen
+            | Error::LedgerUnseen
+            | Error::Overtaken
+            | Error::Stopping
+            | Error::Stopped => Self::new(Reason::Busy, error.to_string()),
             Error::Store(aioum_sql::Error::Unreachable(_)) => Error::LedgerUnseen.into(),
             _ => Self::new(Reason::Internal, "the node's store has failed"),
         }

@@ -26,9 +26,9 @@ pub struct Limits {
     pub max_spooled_bytes: u64,
     /// How long the node serves on without having seen the chain. The default is 60 seconds.
     pub max_chain_lag: Duration,
-    /// How long a shutdown waits for running calls, and then for its claims. The default is
-    /// 60 seconds.
-    pub drain_timeout: Duration,
+    /// How long a shutdown waits for running calls, and then for its claims. The default, `None`,
+    /// is a minute more than `call_timeout`.
+    pub drain_timeout: Option<Duration>,
     /// How long a replica may be silent before the others go on without it. The default is
     /// 10 seconds.
     pub replica_timeout: Duration,
@@ -46,7 +46,7 @@ impl Default for Limits {
             max_stored_bytes: 256 << 20,
             max_spooled_bytes: 1 << 30,
             max_chain_lag: Duration::from_secs(60),
-            drain_timeout: Duration::from_secs(60),
+            drain_timeout: None,
             replica_timeout: Duration::from_secs(10),
         }
     }

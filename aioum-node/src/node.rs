@@ -1,6 +1,10 @@
 //! A running node.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use aioum_core::{Address, ServiceId};
 use aioum_serve::Server;
@@ -11,6 +15,9 @@ use tokio_util::{
 };
 
 use crate::{Error, routes::App};
+
+/// What a call may take beside its own time: its payment, its flush and its delivery.
+const DRAIN_MARGIN: Duration = Duration::from_secs(60);
 
 /// A running node. Dropping it stops it at once, which loses no more than a crash would.
 #[derive(Debug)]
@@ -55,8 +62,12 @@ impl Node {
     }
 
     /// Lets running calls end, and claims all that is owed. Sessions stay open for the next start.
+    ///
+    /// Until the calls have ended it answers retries and cancels, and new calls get 503.
     pub async fn shutdown(self) -> Result<(), Error> {
-        let grace = self.app.till.limits.drain_timeout;
+        let limits = &self.app.till.limits;
+        let grace =
+            limits.drain_timeout.unwrap_or(limits.call_timeout.saturating_add(DRAIN_MARGIN));
         tracing::info!(running = self.app.till.running.len(), "the node is draining");
         self.stop(Some(grace)).await
     }
@@ -73,7 +84,10 @@ impl Node {
         let (running, journal) = (&app.till.running, &app.till.book.journal);
         let wait = grace.unwrap_or_default();
         running.close();
-        drop(tokio::join!(server.shutdown(wait), time::timeout(wait, running.wait())));
+        server.drain();
+        let since = Instant::now();
+        drop(time::timeout(wait, running.wait()).await);
+        server.shutdown(wait.saturating_sub(since.elapsed())).await;
         drop(halt);
         leaving.cancel();
         let claimed = match time::timeout(wait, &mut collector).await {

@@ -12,12 +12,15 @@
 //! # }
 //! ```
 
+mod activity;
+mod connections;
 mod limiter;
 mod repoll;
 mod server;
 mod turns;
 
 pub use crate::{
+    connections::raise_descriptor_limit,
     limiter::{RateLimit, RateLimiter},
     server::{BindError, Listener, Server, bind, loopback},
     turns::{Turn, Turns},

@@ -4,11 +4,18 @@ use std::{
     io,
     net::{Ipv4Addr, SocketAddr},
     pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use axum::{Router, extract::ConnectInfo};
+use futures_util::TryFutureExt;
 use hyper::{
+    body::Incoming,
+    header::{CONNECTION, HeaderValue},
     server::conn::http1,
     service::{Service, service_fn},
 };
@@ -17,20 +24,23 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{
-    net::{TcpListener, TcpStream},
-    task::JoinSet,
+    net::{TcpListener, TcpSocket, TcpStream},
     time,
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::repoll::repolled;
+use crate::{
+    activity::Activity,
+    connections::{self, Connections},
+    repoll::repolled,
+};
 
 /// How long a connection may stay without sending a whole request head.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
-/// Further connections wait in the system's queue.
-const MAX_CONNECTIONS: usize = 4096;
-/// The wait after a failure to accept, such as having no file descriptor left.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// The longest request head. Every connection may hold that much before any check has seen it.
+const MAX_HEAD_BYTES: usize = 128 * 1024;
+/// How many connections may wait in the system's queue.
+const BACKLOG: u32 = 4096;
 
 /// Why a server cannot listen.
 #[derive(Debug, thiserror::Error)]
@@ -60,8 +70,16 @@ pub async fn bind(address: SocketAddr) -> Result<Listener, BindError> {
         io::ErrorKind::AddrInUse => BindError::PortBusy(address.port()),
         _ => BindError::Failed { address, source },
     };
-    let socket = TcpListener::bind(address).await.map_err(failed)?;
+    let socket = listen(address).map_err(failed)?;
     Ok(Listener { address: socket.local_addr().map_err(failed)?, socket })
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows the option would let another program take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 impl Listener {
@@ -72,19 +90,36 @@ impl Listener {
 }
 
 /// A running server. Dropping it closes its port and connections at once.
+///
+/// It holds at most 4,096 connections, or a quarter of the process's file descriptors. When it is
+/// full, new ones wait while it closes those that are idle or slow.
 #[derive(Debug)]
 pub struct Server {
     address: SocketAddr,
-    stopping: CancellationToken,
+    shared: Arc<Shared>,
     task: AbortOnDropHandle<()>,
+}
+
+#[derive(Debug)]
+struct Shared {
+    routes: Router,
+    stopping: CancellationToken,
+    /// Whether a new connection is waiting for room.
+    is_full: AtomicBool,
+    is_draining: AtomicBool,
 }
 
 impl Server {
     /// Serves `routes`, whose handlers can extract the peer as `ConnectInfo<SocketAddr>`.
     pub fn start(listener: Listener, routes: Router) -> Self {
-        let stopping = CancellationToken::new();
-        let task = tokio::spawn(accept(listener.socket, routes, stopping.clone()));
-        Self { address: listener.address, stopping, task: AbortOnDropHandle::new(task) }
+        let shared = Arc::new(Shared {
+            routes,
+            stopping: CancellationToken::new(),
+            is_full: false.into(),
+            is_draining: false.into(),
+        });
+        let task = tokio::spawn(accept(listener.socket, shared.clone()));
+        Self { address: listener.address, shared, task: AbortOnDropHandle::new(task) }
     }
 
     /// Where it listens.
@@ -97,9 +132,15 @@ impl Server {
         format!("http://{}", self.address)
     }
 
+    /// Goes on serving, but ends each connection after its next response, so that a client behind
+    /// a load balancer moves to another server.
+    pub fn drain(&self) {
+        self.shared.is_draining.store(true, Relaxed);
+    }
+
     /// Closes the port, and gives the requests under way `grace` to finish.
     pub async fn shutdown(mut self, grace: Duration) {
-        self.stopping.cancel();
+        self.shared.stopping.cancel();
         if time::timeout(grace, &mut self.task).await.is_err() {
             tracing::warn!(address = %self.address, "requests were cut short by the shutdown");
             self.task.abort();
@@ -108,41 +149,63 @@ impl Server {
     }
 }
 
-async fn accept(socket: TcpListener, routes: Router, stopping: CancellationToken) {
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            () = stopping.cancelled() => break,
-            Some(_) = connections.join_next() => {}
-            accepted = socket.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((stream, peer)) => {
-                    let connection = serve(stream, peer, routes.clone(), stopping.clone());
-                    connections.spawn(repolled(connection));
-                }
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    time::sleep(ACCEPT_PAUSE).await;
-                }
-            },
-        }
-    }
+async fn accept(socket: TcpListener, shared: Arc<Shared>) {
+    let mut connections = Connections::default();
+    shared.stopping.run_until_cancelled(admit(&socket, &mut connections, &shared)).await;
     drop(socket);
-    while connections.join_next().await.is_some() {}
+    while connections.next_closed().await.is_some() {}
 }
 
-async fn serve(stream: TcpStream, peer: SocketAddr, routes: Router, stopping: CancellationToken) {
+async fn admit(socket: &TcpListener, connections: &mut Connections, shared: &Arc<Shared>) {
+    let limit = connections::limit();
+    loop {
+        let accepted = tokio::select! {
+            biased;
+            Some(()) = connections.next_closed() => continue,
+            accepted = socket.accept() => accepted,
+        };
+        match accepted {
+            Ok((stream, peer)) => {
+                while connections.len() >= limit {
+                    shared.is_full.store(true, Relaxed);
+                    connections.make_room().await;
+                }
+                shared.is_full.store(false, Relaxed);
+                let activity = Activity::default();
+                let connection = serve(stream, peer, activity.clone(), shared.clone());
+                connections.spawn(activity, repolled(connection));
+            }
+            // Most often, something else in the process has taken the last descriptor.
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                connections.make_room().await;
+            }
+        }
+    }
+}
+
+async fn serve(stream: TcpStream, peer: SocketAddr, activity: Activity, shared: Arc<Shared>) {
     // A paid call is one small write each way, which Nagle's algorithm would delay.
     drop(stream.set_nodelay(true));
-    let routes = TowerToHyperService::new(routes);
-    let service = service_fn(move |mut request: hyper::Request<_>| {
+    activity.await_request();
+    let socket = TokioIo::new(activity.socket(stream));
+    let routes = TowerToHyperService::new(shared.routes.clone());
+    let service = service_fn(|mut request: hyper::Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
-        routes.call(request)
+        routes.call(request.map(|body| activity.request(body))).map_ok(|mut response| {
+            // Clients that keep their connections busy take turns with those that wait.
+            if shared.is_full.load(Relaxed) || shared.is_draining.load(Relaxed) {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response.map(|body| activity.response(body))
+        })
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    builder.max_header_size(MAX_HEAD_BYTES);
+    let mut connection = pin!(builder.serve_connection(socket, service));
     // A token of its own, since every poll locks it.
-    if stopping.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
+    if shared.stopping.child_token().run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         drop(connection.await);
     }

@@ -23,7 +23,6 @@ pub(super) struct Challenge {
 pub(super) async fn health(State(app): Shared) -> Response {
     let (operator, service) = (app.registered.operator, app.registered.service_ids[0]);
     let fault = app.check_health().err().map(|error| Refused::from(error).message);
-    let fault = fault.or(app.till.running.is_closed().then(|| "the node is stopping".into()));
     let mut body = json!({
         "ok": fault.is_none(),
         "operator": operator.to_string(),

@@ -65,6 +65,9 @@ impl App {
     fn check_health(&self) -> Result<(), Error> {
         self.till.book.journal.check()?;
         self.till.book.journal.store.check()?;
+        if self.till.running.is_closed() {
+            return Err(Error::Stopping);
+        }
         if self.till.book.view.is_fresh() { Ok(()) } else { Err(Error::ChainUnseen) }
     }
 }

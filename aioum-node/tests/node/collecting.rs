@@ -1,5 +1,6 @@
 //! The node takes its money with nobody awake.
 
+use aioum_chain::http;
 use aioum_chain::{Call, contracts::PaymentManager, keys};
 use aioum_core::{Redemption, SessionStatus, Units, wire::Reason};
 use aioum_devnet::testing::{Fault, USDC, key, until};
@@ -112,10 +113,8 @@ async fn a_shutdown_finishes_calls_and_claims_and_the_next_start_resumes() {
     let (address, call) = (node.address(), tokio::spawn(crate::buyer::Got::of(call)));
     until("the tool runs", async || scene.runs() == 3).await;
     let release = async {
-        until("the port is closed", async || {
-            tokio::net::TcpStream::connect(address).await.is_err()
-        })
-        .await;
+        let health = || http::client().get(format!("http://{address}/health")).send();
+        until("it says that it stops", async || health().await.unwrap().status() == 503).await;
         scene.gate.add_permits(1);
     };
     tokio::join!(node.shutdown(), release).0.unwrap();

@@ -52,7 +52,7 @@ pub struct Settings {
     /// How long a streamed answer may go on [default: 1h]
     #[arg(long, value_name = "TIME")]
     stream_timeout: Option<Parsed<Wait>>,
-    /// How long a shutdown waits for calls, and then for claims [default: 60s]
+    /// How long a shutdown waits for calls, and then for claims [default: the call timeout and 60s]
     #[arg(long, value_name = "TIME")]
     drain_timeout: Option<Parsed<Wait>>,
     /// How long a replica may be silent before the others go on without it [default: 10s]
@@ -173,7 +173,7 @@ impl Settings {
         Limits {
             call_timeout: value(&self.call_timeout).map_or(usual.call_timeout, |wait| wait.0),
             stream_timeout: value(&self.stream_timeout).map_or(usual.stream_timeout, |wait| wait.0),
-            drain_timeout: value(&self.drain_timeout).map_or(usual.drain_timeout, |wait| wait.0),
+            drain_timeout: value(&self.drain_timeout).map(|wait| wait.0),
             replica_timeout: value(&self.replica_timeout)
                 .map_or(usual.replica_timeout, |wait| wait.0),
             response_ttl: value(&self.response_ttl).map_or(usual.response_ttl, |wait| wait.0),
