@@ -43,7 +43,7 @@ pub use crate::{
     node::Node,
     register::Registered,
     store::{Earnings, earnings, earnings_in},
-    upstream::{HttpApi, McpCommand, McpServer, Model, Upstream, UpstreamError},
+    upstream::{HttpApi, McpCommand, McpServer, Model, Upstream, UpstreamError, is_credential},
 };
 
 /// The node's usual port.

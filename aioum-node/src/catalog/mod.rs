@@ -1,5 +1,7 @@
 //! What a node sells, and under which listings.
 
+mod mount;
+mod path;
 mod service;
 mod tool;
 
@@ -8,12 +10,13 @@ use std::{collections::HashMap, sync::Arc};
 use aioum_core::{Address, Deployments, ServiceId, wire::Offer};
 use serde_json::{Value, json};
 
+pub(crate) use self::mount::Mount;
 pub use self::{
     service::Service,
     tool::{Tool, ToolError, ToolResult},
 };
 use crate::{
-    HttpApi, Model,
+    Model,
     register::{Registered, descriptor_uri},
 };
 
@@ -27,14 +30,6 @@ pub(crate) struct Catalog {
     pub definitions: Vec<Value>,
     tools: HashMap<String, Ware>,
     mounts: Vec<Arc<Mount>>,
-}
-
-/// An HTTP API, and the path that it is sold under.
-#[derive(Debug)]
-pub(crate) struct Mount {
-    pub terms: Terms,
-    pub api: HttpApi,
-    path: String,
 }
 
 /// A tool's name. Several listings may each have their own tool under it.
@@ -62,10 +57,10 @@ impl Catalog {
             let offer = |(asset, price)| Offer { domain, service_id, operator, asset, price };
             let offers: Vec<_> = service.prices_on(deployments).into_iter().map(offer).collect();
             catalog.describe(service, &offers, &registered.url);
-            for (path, api) in service.apis.iter().cloned() {
+            for (path, api) in &service.apis {
                 let mut terms = Terms::new(&service.description);
                 terms.add(&offers);
-                catalog.mounts.push(Arc::new(Mount { terms, api, path }));
+                catalog.mounts.push(Arc::new(Mount::new(terms, path, api, service, services)));
             }
             for tool in &service.tools {
                 let ware = catalog.tools.entry(tool.name().to_owned()).or_insert_with(|| {
@@ -91,7 +86,7 @@ impl Catalog {
     /// The API with the longest path that `path` is under.
     pub fn mount(&self, path: &str) -> Option<&Arc<Mount>> {
         let under = self.mounts.iter().filter(|mount| mount.rest_of(path).is_some());
-        under.max_by_key(|mount| mount.path.len())
+        under.max_by_key(|mount| mount.path().len())
     }
 
     fn describe(&mut self, service: &Service, offers: &[Offer], url: &str) {
@@ -134,13 +129,6 @@ impl Terms {
     fn add(&mut self, offers: &[Offer]) {
         self.offers.extend(offers);
         self.sold_under.extend(offers.iter().map(|offer| (offer.service_id, offer.asset)));
-    }
-}
-
-impl Mount {
-    /// What follows its own path in `path`, if that is under it.
-    pub fn rest_of<'a>(&self, path: &'a str) -> Option<&'a str> {
-        path.strip_prefix(&self.path).filter(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 }
 

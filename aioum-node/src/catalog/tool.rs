@@ -6,6 +6,8 @@ use futures_util::{FutureExt, future::BoxFuture};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
+use crate::Upstream;
+
 type Handler = dyn Fn(&str) -> BoxFuture<'static, Result<ToolResult, ToolError>> + Send + Sync;
 
 /// An MCP tool.
@@ -18,6 +20,8 @@ pub struct Tool {
     /// Its entry in `tools/list`.
     pub(crate) definition: Map<String, Value>,
     pub(crate) pure: bool,
+    /// Where it runs, if an HTTP server runs it.
+    pub(crate) upstream: Option<Upstream>,
     handler: Arc<Handler>,
 }
 
@@ -45,7 +49,7 @@ impl Tool {
             Ok(arguments) => handler(arguments).boxed(),
             Err(error) => future::ready(Err(ToolError(format!("bad arguments: {error}")))).boxed(),
         });
-        let tool = Self { definition: Map::new(), pure: false, handler };
+        let tool = Self { definition: Map::new(), pure: false, upstream: None, handler };
         tool.with("name", name).input_schema(json!({"type": "object"}))
     }
 
@@ -68,6 +72,11 @@ impl Tool {
     /// call. Any other tool starts at most once for each call, across crashes too.
     pub fn pure(self) -> Self {
         Self { pure: true, ..self }
+    }
+
+    /// States that it runs at this URL, so that no API listing of the same server sells that path.
+    pub fn served_by(self, upstream: &Upstream) -> Self {
+        Self { upstream: Some(upstream.clone()), ..self }
     }
 
     /// Its name.

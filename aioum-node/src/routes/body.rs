@@ -1,9 +1,9 @@
 //! Reading request bodies, within limits of size, time and memory.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use aioum_core::wire::{Reason, Refused};
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::error::Category;
@@ -41,6 +41,15 @@ pub(super) fn room(max_body_bytes: usize) -> Arc<Semaphore> {
     Arc::new(Semaphore::new(bytes.min(Semaphore::MAX_PERMITS)))
 }
 
+/// Reads the rest of a refused request while the refusal is sent. Most clients write all before
+/// they read, and would see only a broken pipe if the connection closed.
+pub(super) fn discard(mut chunks: BodyDataStream) {
+    tokio::spawn(time::timeout(
+        TIMEOUT,
+        async move { while let Some(Ok(_)) = chunks.next().await {} },
+    ));
+}
+
 impl App {
     pub(super) async fn read_body(&self, body: Body) -> Result<Bytes, Refused> {
         let slow = |_| Refused::new(Reason::InvalidRequest, "the body did not arrive in time");
@@ -53,38 +62,47 @@ impl App {
     }
 
     async fn collect(&self, body: Body) -> Result<Bytes, Refused> {
-        let limit = self.till.limits.max_body_bytes;
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        let (mut chunks, mut length) = (body.into_data_stream(), 0);
+        let mut chunks = body.into_data_stream();
+        let body = self.gather(&mut chunks, declared).await;
+        if body.is_err() {
+            discard(chunks);
+        }
+        body
+    }
+
+    async fn gather(&self, chunks: &mut BodyDataStream, declared: usize) -> Result<Bytes, Refused> {
+        self.check_length(declared)?;
         let mut body = Counted { bytes: Vec::new(), room: None };
         while let Some(chunk) = chunks.next().await {
             let cut = |_| Refused::new(Reason::InvalidRequest, "the body was cut short");
             let chunk = chunk.map_err(cut)?;
-            length += chunk.len();
-            if length.max(declared) > limit {
-                // Clients that write all before they read would miss an answer that came sooner.
-                drop(mem::take(&mut body.bytes));
-                if length.max(declared) / 4 > limit {
-                    break;
-                }
-            } else if chunk.len() == declared && declared <= SMALL {
+            let length = body.bytes.len() + chunk.len();
+            self.check_length(length)?;
+            if chunk.len() == declared && declared <= SMALL {
                 return Ok(chunk);
-            } else {
-                if length > SMALL {
-                    self.reserve(&mut body, chunk.len())?;
-                }
-                // Few copies as it grows, and a declared length alone takes no memory.
-                if body.bytes.capacity() < length {
-                    body.bytes.reserve(declared.clamp(length, 16 * length) - body.bytes.len());
-                }
-                body.bytes.extend_from_slice(&chunk);
+            } else if length > SMALL {
+                self.reserve(&mut body, chunk.len())?;
             }
-        }
-        if length.max(declared) > limit {
-            let words = format!("the body is longer than this node's limit of {limit} bytes");
-            return Err(Refused::new(Reason::TooLarge, words));
+            // Few copies as it grows, and a declared length alone takes no memory.
+            if body.bytes.capacity() < length {
+                body.bytes.reserve(declared.clamp(length, 16 * length) - body.bytes.len());
+            }
+            body.bytes.extend_from_slice(&chunk);
         }
         Ok(Bytes::from_owner(body))
+    }
+
+    fn check_length(&self, length: usize) -> Result<(), Refused> {
+        let limit = self.till.limits.max_body_bytes;
+        if length <= limit {
+            return Ok(());
+        }
+        let words = format!(
+            "the request is too large: this node takes a body of at most {limit} bytes; \
+             it cost nothing, so send a smaller one"
+        );
+        Err(Refused::new(Reason::TooLarge, words))
     }
 
     fn reserve(&self, body: &mut Counted, bytes: usize) -> Result<(), Refused> {

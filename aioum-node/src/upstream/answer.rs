@@ -1,6 +1,6 @@
 //! An upstream's answer, whole or still arriving.
 
-use std::time::Duration;
+use std::{fmt::Display, time::Duration};
 
 use aioum_chain::http::describe;
 use axum::{
@@ -13,7 +13,7 @@ use axum::{
 use serde_json::json;
 use tokio::time::{self, Instant};
 
-use super::{Secrets, model::EventWatch, secrets::Masker};
+use super::{Secrets, secrets::Masker, watch::Watch};
 use crate::Limits;
 
 /// An answer up to this long is read whole, so that its receipt can go with it.
@@ -25,6 +25,8 @@ const WHOLE_WAIT: Duration = Duration::from_millis(100);
 pub(crate) struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,
+    /// Whether it costs the price, provided that its body ends well.
+    pub billable: bool,
     /// As much of the body as has come.
     pub body: Bytes,
     /// `None` if that is all.
@@ -37,7 +39,7 @@ pub(crate) struct Rest {
     response: reqwest::Response,
     secrets: Secrets,
     masker: Masker,
-    events: Option<EventWatch>,
+    watch: Watch,
     silence: Duration,
     heard_at: Instant,
     ends_by: Instant,
@@ -62,81 +64,120 @@ impl Answer {
     pub fn error(status: StatusCode, words: impl ToString) -> Self {
         let body = json!({"error": {"message": words.to_string()}}).to_string().into();
         let headers = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
-        Self { status, headers: headers.into_iter().collect(), body, rest: None }
+        let headers = headers.into_iter().collect();
+        Self { status, headers, billable: false, body, rest: None }
     }
 
-    /// Reads as much as is worth waiting for. `is_model` checks how a stream of events ends.
+    /// The answer to a request that is not passed on.
+    pub fn refusal(words: impl Display) -> Self {
+        Self::error(StatusCode::BAD_REQUEST, format!("{words}; the call is not billed"))
+    }
+
+    /// Reads as much as is worth waiting for. An answer with no `watch` is free.
     pub(super) async fn read(
         response: reqwest::Response,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
+        watch: Option<Watch>,
         secrets: &Secrets,
-        is_model: bool,
         limits: &Limits,
-    ) -> Result<Self, Break> {
+    ) -> Self {
         let (status, length, now) = (response.status(), response.content_length(), Instant::now());
-        let content_type = headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
-        let is_events = content_type.starts_with(b"text/event-stream");
-        let failed = status.as_u16() >= 400;
+        let billable = watch.is_some();
         let mut rest = Box::new(Rest {
             response,
             secrets: secrets.clone(),
             masker: secrets.masker(),
-            events: (is_model && is_events && !failed).then(EventWatch::default),
+            watch: watch.unwrap_or(Watch::Plain),
             silence: limits.call_timeout,
             heard_at: now,
             ends_by: now + limits.stream_timeout,
             ended: false,
         });
         let wait = match length {
-            _ if failed => limits.stream_timeout,
-            Some(length) if length <= WHOLE_BYTES as u64 => limits.stream_timeout,
-            None if !is_events => WHOLE_WAIT,
-            _ => return Ok(Self { status, headers, body: Bytes::new(), rest: Some(rest) }),
+            _ if !billable => Some(limits.stream_timeout),
+            Some(length) if length <= WHOLE_BYTES as u64 => Some(limits.stream_timeout),
+            _ if rest.is_events() => None,
+            // A gateway sends its status at once, and spaces until it has a completion or an error.
+            _ if rest.is_model() => Some(limits.call_timeout / 2),
+            None => Some(WHOLE_WAIT),
+            Some(_) => None,
         };
-        let (mut headers, mut body, mut whole) = (headers, Vec::new(), false);
-        while !whole && body.len() <= WHOLE_BYTES {
-            let Ok(piece) = time::timeout_at(now + wait, rest.next()).await else { break };
-            match piece? {
-                Some(piece) => body.extend_from_slice(&piece),
-                None => whole = true,
+        let (mut body, mut whole) = (Vec::new(), false);
+        while let Some(wait) = wait.filter(|_| !whole && body.len() <= WHOLE_BYTES) {
+            match time::timeout_at(now + wait, rest.next()).await {
+                Ok(Ok(Some(piece))) => body.extend_from_slice(&piece),
+                Ok(Ok(None)) => whole = true,
+                Ok(Err(cause)) => return rest.explain(cause),
+                Err(_) => break,
+            }
+            // A model's events may come under any content type.
+            if length.is_none() && rest.is_events() {
+                break;
             }
         }
-        // An error is free, so it is cut short and not streamed.
-        if failed && !whole {
+        // What is free is cut short and not streamed.
+        if !billable && !whole {
             headers.remove(CONTENT_LENGTH);
         }
-        Ok(Self { status, headers, body: body.into(), rest: (!whole && !failed).then_some(rest) })
+        let rest = (billable && !whole).then_some(rest);
+        Self { status, headers, billable, body: body.into(), rest }
     }
 }
 
 impl Rest {
     /// The next piece, or `None` at the end. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Option<Bytes>, Break> {
-        while !self.ended {
-            if Instant::now() >= self.ends_by {
-                return Err(Break::Endless);
-            }
-            let piece = time::timeout_at(self.heard_at + self.silence, self.response.chunk()).await;
-            let piece = piece.map_err(|_| Break::Silent)?.map_err(|e| failed(e, &self.secrets))?;
-            self.heard_at = Instant::now();
-            let Some(piece) = piece.map(|piece| self.masker.push(piece)) else {
-                self.ended = true;
-                break;
+        while !self.ended && !self.watch.has_failed() {
+            let piece = match self.receive().await {
+                // What a connection does after the end of a completion is of no account.
+                Err(_) if self.watch.is_done() => None,
+                piece => piece?,
             };
+            self.ended = piece.is_none();
+            let piece = match piece {
+                Some(piece) => self.masker.push(piece),
+                None => self.masker.finish(),
+            };
+            self.watch.push(&piece);
+            if self.ended {
+                self.watch.finish();
+            }
             if !piece.is_empty() {
-                self.events.iter_mut().for_each(|events| events.push(&piece));
                 return Ok(Some(piece));
             }
         }
-        match (self.masker.finish(), &self.events) {
-            (None, Some(events)) if !events.ended_well() => Err(Break::Failed),
-            (last, _) => Ok(last),
-        }
+        if self.watch.has_failed() { Err(Break::Failed) } else { Ok(None) }
     }
 
-    /// False while a model has sent only comments, or if it has sent an error.
+    async fn receive(&mut self) -> Result<Option<Bytes>, Break> {
+        if Instant::now() >= self.ends_by {
+            return Err(Break::Endless);
+        }
+        let piece = time::timeout_at(self.heard_at + self.silence, self.response.chunk()).await;
+        let piece = piece.map_err(|_| Break::Silent)?.map_err(|e| failed(e, &self.secrets))?;
+        self.heard_at = Instant::now();
+        Ok(piece)
+    }
+
+    pub fn is_model(&self) -> bool {
+        matches!(self.watch, Watch::Model(_))
+    }
+
+    pub fn is_events(&self) -> bool {
+        self.watch.is_events()
+    }
+
+    /// False while a model has made nothing, and after an error.
     pub fn is_under_way(&self) -> bool {
-        self.events.as_ref().is_none_or(EventWatch::is_under_way)
+        self.watch.is_under_way()
+    }
+
+    /// What to answer in its place, if it breaks before any of it has gone to the buyer.
+    pub fn explain(&self, cause: Break) -> Answer {
+        let Some(failure) = self.watch.failure() else { return cause.into() };
+        tracing::warn!(failure, "a call is not billed, because the model failed");
+        let words = format!("the model failed, so the call is not billed: {failure}");
+        Answer::error(StatusCode::BAD_GATEWAY, words)
     }
 
     /// Starts the wait for the upstream anew, after a delay that was not its fault.

@@ -3,38 +3,18 @@
 use aioum_chain::{Url, http};
 use axum::{
     body::Bytes,
-    http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header, request::Parts},
+    http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts},
 };
 use tokio::time;
 
-use super::{Answer, Break, Model, Upstream, answer::failed};
+use super::{
+    Answer, Break, Model, Upstream,
+    answer::failed,
+    headers,
+    model::{LimitName, ModelRequest},
+    watch::Watch,
+};
 use crate::Limits;
-
-/// Headers that pass in neither way: those about one connection (RFC 9110, 7.6.1), about the
-/// payment, and those by which some servers take another path.
-const OWN_HEADERS: [&str; 18] = [
-    "connection",
-    "expect",
-    "host",
-    "keep-alive",
-    "payment-required",
-    "payment-response",
-    "payment-signature",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-    "x-original-url",
-    "x-payment",
-    "x-payment-response",
-    "x-rewrite-url",
-];
-
-/// Headers by which a buyer could have an answer cut up or recoded, and so get past its masking.
-const RESHAPING: [&str; 4] = ["accept-charset", "if-range", "range", "request-range"];
 
 /// An HTTP API that is sold by the request.
 #[derive(Clone, Debug)]
@@ -42,12 +22,13 @@ pub struct HttpApi {
     upstream: Upstream,
     client: reqwest::Client,
     model: Option<Model>,
+    limit_name: LimitName,
 }
 
 impl HttpApi {
     /// Sells every path under the upstream's URL.
     pub fn new(upstream: Upstream) -> Self {
-        Self { upstream, client: http::client(), model: None }
+        Self { upstream, client: http::client(), model: None, limit_name: LimitName::default() }
     }
 
     /// Sells one model of an OpenAI-compatible upstream, whose URL usually ends in `/v1`.
@@ -59,6 +40,10 @@ impl HttpApi {
         self.model.as_ref()
     }
 
+    pub(crate) fn upstream(&self) -> &Upstream {
+        &self.upstream
+    }
+
     /// Serves a request. `path` is what follows the prefix that the API is sold under.
     pub(crate) async fn forward(
         &self,
@@ -67,68 +52,82 @@ impl HttpApi {
         body: Bytes,
         limits: &Limits,
     ) -> Answer {
-        let request = match self.request(head, path, body) {
-            Ok(request) => request,
-            Err(words) => return Answer::error(StatusCode::BAD_REQUEST, words),
+        let prefix = head.uri.path().strip_suffix(path).unwrap_or_default();
+        let Some(model) = &self.model else {
+            return self.send(self.api_request(head, path, body), prefix, limits).await;
         };
+        let request = match ModelRequest::read(model, &head.method, path, &body) {
+            Ok(request) => request,
+            Err(words) => return Answer::refusal(words),
+        };
+        let mut limit = request.limit(&self.limit_name);
+        loop {
+            let sent = self.model_request(path, request.body(limit));
+            let answer = self.send(sent, prefix, limits).await;
+            match limit.and_then(|limit| limit.after(&answer, &self.limit_name)) {
+                Some(another) => limit = Some(another),
+                None => return answer,
+            }
+        }
+    }
+
+    fn api_request(&self, head: &Parts, path: &str, body: Bytes) -> reqwest::RequestBuilder {
+        let url = self.upstream.url_of(path, head.uri.query());
+        let mut headers = headers::of_request(&head.headers, &self.upstream);
+        // Many servers refuse a POST that states no length, and none is sent for an empty body.
+        if head.headers.contains_key(header::CONTENT_LENGTH) {
+            headers.insert(header::CONTENT_LENGTH, body.len().into());
+        }
+        self.client.request(head.method.clone(), url).headers(headers).body(body)
+    }
+
+    /// The buyer's headers and query could choose another model, project, tier or price.
+    fn model_request(&self, path: &str, body: String) -> reqwest::RequestBuilder {
+        let json = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+        let headers = headers::of_request(&HeaderMap::from_iter(json), &self.upstream);
+        let url = self.upstream.url_of(path, None);
+        self.client.request(Method::POST, url).headers(headers).body(body)
+    }
+
+    async fn send(
+        &self,
+        request: reqwest::RequestBuilder,
+        prefix: &str,
+        limits: &Limits,
+    ) -> Answer {
         let secrets = &self.upstream.secrets;
         let answer = async {
             let response = time::timeout(limits.call_timeout, request.send()).await;
             let response = response.map_err(|_| Break::Silent)?.map_err(|e| failed(e, secrets))?;
-            let prefix = head.uri.path().strip_suffix(path).unwrap_or_default();
-            let headers = self.answer_headers(&response, prefix)?;
-            Answer::read(response, headers, secrets, self.model.is_some(), limits).await
+            self.check_shown(&response)?;
+            let location = self.upstream.location_under(prefix, &response);
+            let billable = self.is_billable(response.status(), location.is_some());
+            let is_model = self.model.is_some();
+            let headers = headers::of_answer(response.headers(), location, is_model, secrets);
+            let watch = billable.then(|| Watch::new(is_model, &headers));
+            Ok(Answer::read(response, headers, watch, secrets, limits).await)
         };
-        answer.await.unwrap_or_else(Answer::from)
+        answer.await.unwrap_or_else(|cause: Break| cause.into())
     }
 
-    fn request(
-        &self,
-        head: &Parts,
-        path: &str,
-        mut body: Bytes,
-    ) -> Result<reqwest::RequestBuilder, String> {
-        // TRACE would echo the credentials.
-        if head.method == Method::TRACE || head.method == Method::CONNECT {
-            return Err(format!("{} is not served", head.method));
-        } else if climbs(path) {
-            return Err("a path may not have `.` or `..` segments".into());
+    /// `leads_back` if the answer's `Location` is in the API.
+    fn is_billable(&self, status: StatusCode, leads_back: bool) -> bool {
+        match status.as_u16() {
+            _ if self.model.is_some() => status.is_success(),
+            // The buyer is told to send the same request again, and pays for that one.
+            301 | 307 | 308 => !leads_back,
+            other => other < 400,
         }
-        let mut headers = end_to_end(&head.headers);
-        headers.remove(header::CONTENT_LENGTH);
-        if let Some(model) = &self.model {
-            body = model.confine(&head.method, path, &body)?.into();
-            // A provider's headers can choose another project, tier or price.
-            headers.clear();
-            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        }
-        if !self.upstream.secrets.is_empty() {
-            for name in RESHAPING {
-                headers.remove(name);
-            }
-        }
-        // A compressed answer could not be masked.
-        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        headers.extend(self.upstream.headers.clone());
-        let url = self.upstream.url_of(path, head.uri.query());
-        if !url.username().is_empty() {
-            headers.remove(header::AUTHORIZATION);
-        }
-        Ok(self.client.request(head.method.clone(), url).headers(headers).body(body))
     }
 
-    fn answer_headers(
-        &self,
-        response: &reqwest::Response,
-        prefix: &str,
-    ) -> Result<HeaderMap, Break> {
+    /// Fails for an answer that a buyer must not see.
+    fn check_shown(&self, response: &reqwest::Response) -> Result<(), Break> {
         let (secrets, status) = (&self.upstream.secrets, response.status().as_u16());
-        let mut headers = end_to_end(response.headers());
-        let encoded =
-            headers.get(header::CONTENT_ENCODING).is_some_and(|value| value != "identity");
+        let encodings = response.headers().get_all(header::CONTENT_ENCODING);
+        let encoded = encodings.iter().any(|value| value != "identity");
         // Such refusals are of the operator, and often quote a part of its key.
         let refused = matches!(status, 101 | 402 | 407) || (status == 401 && !secrets.is_empty());
-        if refused || (encoded && !secrets.is_empty()) {
+        if refused || (encoded && (self.model.is_some() || !secrets.is_empty())) {
             tracing::warn!(
                 status,
                 encoded,
@@ -136,23 +135,7 @@ impl HttpApi {
             );
             return Err(Break::Failed);
         }
-        if let Some(location) = self.upstream.location_under(prefix, response) {
-            headers.insert(header::LOCATION, location);
-        }
-        // A cookie could be a session on the operator's account.
-        headers.remove(header::SET_COOKIE);
-        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store, no-transform"));
-        // nginx would hold a stream's events back.
-        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
-        if !secrets.is_empty() {
-            headers.remove(header::ACCEPT_RANGES);
-        }
-        for value in headers.values_mut().filter(|_| !secrets.is_empty()) {
-            let mut bytes = value.as_bytes().to_vec();
-            secrets.mask(&mut bytes);
-            *value = HeaderValue::from_bytes(&bytes).map_err(|_| Break::Failed)?;
-        }
-        Ok(headers)
+        Ok(())
     }
 }
 
@@ -179,36 +162,20 @@ impl Upstream {
             url.set_path(&format!("{}{path}", self.url.path().trim_end_matches('/')));
         }
         let own: Vec<_> = self.url.query().into_iter().flat_map(|own| own.split('&')).collect();
-        let name = |pair: &str| {
-            url::form_urlencoded::parse(pair.as_bytes()).next().map(|p| p.0.into_owned())
-        };
-        let theirs = query.into_iter().flat_map(|query| query.split('&'));
-        let theirs = theirs.filter(|pair| own.iter().all(|own| name(own) != name(pair)));
+        let taken: Vec<_> = own.iter().copied().map(parameter_name).collect();
+        // Some servers also split a query at semicolons.
+        let is_free = |pair: &&str| pair.split(';').all(|p| !taken.contains(&parameter_name(p)));
+        let theirs = query.into_iter().flat_map(|query| query.split('&')).filter(is_free);
         let pairs: Vec<_> = theirs.chain(own.iter().copied()).collect();
         url.set_query((!pairs.is_empty()).then(|| pairs.join("&")).as_deref());
         url
     }
 }
 
-fn end_to_end(headers: &HeaderMap) -> HeaderMap {
-    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
-    let listed: Vec<_> = listed.flat_map(|value| value.split(',')).map(str::trim).collect();
-    let passes = |name: &HeaderName| {
-        let name = name.as_str();
-        !OWN_HEADERS.contains(&name)
-            && !name.starts_with("aioum-")
-            && !listed.iter().any(|listed| listed.eq_ignore_ascii_case(name))
-    };
-    let passing = headers.iter().filter(|(name, _)| passes(name));
-    passing.map(|(name, value)| (name.clone(), value.clone())).collect()
-}
-
-/// Whether any server, however often it decodes the path, could find a way out of the sold part.
-fn climbs(path: &str) -> bool {
-    let mut path = path.to_lowercase();
-    for _ in 0..3 {
-        path = path.replace("%25", "%");
-    }
-    let path = path.replace("%2e", ".").replace("%2f", "/").replace("%5c", "/").replace("%3b", ";");
-    path.split(['/', '\\']).any(|segment| matches!(segment.split(';').next(), Some("." | "..")))
+/// A parameter's name as the laxest servers read it: ASP.NET in any case, PHP and Express up to a
+/// bracket, and PHP with `_` for a dot or a space.
+fn parameter_name(pair: &str) -> String {
+    let (name, _) = url::form_urlencoded::parse(pair.as_bytes()).next().unwrap_or_default();
+    let name = name.split(['[', ']', '\0']).find(|part| !part.is_empty()).unwrap_or_default();
+    name.trim().to_lowercase().replace(['.', ' '], "_")
 }

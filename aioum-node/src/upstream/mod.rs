@@ -2,9 +2,13 @@
 
 mod answer;
 mod api;
+mod credentials;
+mod events;
+mod headers;
 mod mcp;
 mod model;
 mod secrets;
+mod watch;
 
 use std::fmt;
 
@@ -15,17 +19,15 @@ pub(crate) use self::answer::{Answer, Break, Rest};
 use self::secrets::Secrets;
 pub use self::{
     api::HttpApi,
+    credentials::is_credential,
     mcp::{McpCommand, McpServer},
     model::Model,
 };
 
-/// Parts of the names of headers and query parameters whose values are not credentials.
-const PUBLIC_NAMES: [&str; 5] = ["accept", "content-", "format", "user-agent", "version"];
-
 /// An HTTP server, and the credentials that the node shows it.
 ///
-/// The values of its headers and of its URL's query, and its URL's password, are masked wherever
-/// they appear in an answer.
+/// Its URL's password is masked wherever it appears in an answer, and so is each header and query
+/// value that [is a credential](is_credential).
 #[derive(Clone)]
 pub struct Upstream {
     url: Url,
@@ -59,13 +61,13 @@ impl Upstream {
         let as_written =
             url.query().unwrap_or_default().split('&').filter_map(|p| p.split_once('='));
         for ((name, written), (_, value)) in as_written.zip(url.query_pairs()) {
-            if !is_public(name) {
+            if is_credential(name, &value) {
                 secrets.add(written);
                 secrets.add(&value);
             }
         }
         if let Some(basic) = basic_credentials(&url) {
-            secrets.add(basic.trim_start_matches("Basic "));
+            secrets.add_header(&basic);
             secrets.add(url.password().unwrap_or(url.username()));
         }
         Ok(Self { url, headers: HeaderMap::new(), secrets })
@@ -75,10 +77,8 @@ impl Upstream {
     pub fn header(mut self, name: &str, value: &str) -> Result<Self, UpstreamError> {
         let name = HeaderName::try_from(name.trim()).map_err(|_| UpstreamError::BadHeader)?;
         let value = value.trim();
-        if !is_public(name.as_str()) {
-            // The last word is the token of `Bearer <token>`.
-            self.secrets.add(value.rsplit(' ').next().unwrap_or(value));
-            self.secrets.add(value);
+        if is_credential(name.as_str(), value) {
+            self.secrets.add_header(value);
         }
         let mut value = HeaderValue::try_from(value).map_err(|_| UpstreamError::BadHeader)?;
         value.set_sensitive(true);
@@ -91,16 +91,16 @@ impl Upstream {
         self.secrets.add(text);
         self
     }
+
+    pub(crate) fn url(&self) -> &Url {
+        &self.url
+    }
 }
 
 /// The `Authorization` that is sent for a URL with a user or password.
 fn basic_credentials(url: &Url) -> Option<String> {
     let request = aioum_chain::http::client().get(url.clone()).build().ok()?;
     Some(request.headers().get("authorization")?.to_str().ok()?.to_owned())
-}
-
-fn is_public(name: &str) -> bool {
-    PUBLIC_NAMES.iter().any(|public| name.to_lowercase().contains(public))
 }
 
 impl fmt::Debug for Upstream {

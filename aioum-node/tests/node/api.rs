@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use aioum_core::{Answer, Outcome, wire::Reason};
-use aioum_node::{HttpApi, Limits};
+use aioum_node::{HttpApi, Limits, is_credential};
 use axum::http::StatusCode;
 use reqwest::Method;
 
@@ -21,7 +21,7 @@ async fn the_upstream_gets_the_request_once_and_unchanged() {
     let api = HttpApi::new(backend.upstream("/v2/?plan=cheap"));
     let (node, bound) = sell(&scene, api, Limits::default()).await;
     let (target, body) = (
-        "/api/a%2Fb/?q=x%20y&plan=dear",
+        "/api/a%2Fb/?q=x%20y&plan=dear&PLAN=dear&plan%5B%5D=dear&a;plan=dear",
         (0..1 << 20).map(|n: u32| n.to_le_bytes()[0]).collect::<Vec<_>>(),
     );
     let unpaid = request(&node, Method::POST, target).body(body.clone());
@@ -175,6 +175,74 @@ async fn a_redirect_within_the_api_leads_back_to_the_node() {
         ("https://example.com/v2/items", "https://example.com/v2/items"),
     ] {
         backend.will_answer((StatusCode::TEMPORARY_REDIRECT, [("location", sent)]));
-        assert_eq!(bound.get(&node, "/api/items").await.1.header("location"), Some(shown));
+        let (answer, got) = bound.get(&node, "/api/items").await;
+        assert_eq!(got.header("location"), Some(shown));
+        assert_eq!(answer == FREE, shown.starts_with("/api"), "only the next request is paid for");
+    }
+}
+
+#[tokio::test]
+async fn a_key_is_masked_however_its_punctuation_is_escaped_or_its_header_is_split() {
+    let (scene, backend) = (scene!(), Backend::start().await);
+    let upstream = [
+        ("X-Signer", "Zk3p9QwX7bTr2+Lm8Vn4Hs6Jd1Yc="),
+        ("Authorization", "Basic bWU6b3BlbnNlc2FtZQ=="),
+        ("Cookie", "theme=midnight; sid=8f14e45fcee"),
+    ];
+    let upstream = upstream.iter().fold(backend.upstream(""), |u, (n, v)| u.header(n, v).unwrap());
+    let (node, bound) = sell(&scene, HttpApi::new(upstream), Limits::default()).await;
+    let feed = backend.will_stream("text/event-stream");
+    let body = r"Zk3p9QwX7bTr2\u002BLm8Vn4Hs6Jd1Yc\u003d Zk3p9QwX7bTr2+Lm8Vn4Hs6Jd1Yc= opensesame 8f14e45fcee midnight";
+    body.chars().for_each(|letter| feed.send(Ok(letter.into())).unwrap());
+    drop(feed);
+    let shown = bound.get(&node, "/api").await.1.text();
+    assert_eq!((shown.len(), &*shown.replace('*', "")), (body.len(), r"\u002B\u003d    midnight"));
+}
+
+#[test]
+fn credentials_are_told_from_settings() {
+    for (name, value) in [
+        ("X-Env", "production"),
+        ("X-Region", "eu-central-1"),
+        ("HTTP-Referer", "https://weather.example.com/v2"),
+        ("X-Title", "MyWeatherApp for Zürich"),
+        ("X-Author", "Shakespeare"),
+        ("keyword", "ice-hockey"),
+        ("since", "2024-01-31"),
+        ("HOST", "127.0.0.1:8000"),
+        ("limit", "10000000"),
+        ("anthropic-version", "2023-06-01"),
+    ] {
+        assert!(!is_credential(name, value), "{name}");
+    }
+    for (name, value) in [
+        ("Authorization", "correct horse battery"),
+        ("x-api-key", "production"),
+        ("subscriptionKey", "production"),
+        ("PGPASSWORD", "sunshine"),
+        ("X-Format-Token", "sunshine"),
+        ("X-Custom", "our-shared-secret"),
+        ("X-Custom", "sk-12345678"),
+        ("code", "9f86d081884c7d659a2f"),
+        ("X-Id", "123e4567-e89b-12d3-a456-426614174000"),
+        ("X-License", "A7F3-9C2E-41B8-D605"),
+        ("k", "aHkLoPuXyZeRtQiw"),
+    ] {
+        assert!(is_credential(name, value), "{name}: {value}");
+    }
+}
+
+#[tokio::test]
+async fn an_apis_events_are_free_if_the_last_is_an_error() {
+    let (scene, backend) = (scene!(), Backend::start().await);
+    let (node, bound) = sell(&scene, HttpApi::new(backend.upstream("")), Limits::default()).await;
+    let (error, other) = ("event: error\ndata: {}\n\n", "event: ping\ndata: {}\n\n");
+    for (events, expected) in [([other, error], FREE), ([error, other], Answer::Delivered)] {
+        backend.will_stream("text/event-stream").send(Ok(events.concat())).unwrap();
+        let (call, request) = bound.paid(&node, Method::GET, "/api", b"");
+        if let Ok(response) = request.send().await {
+            drop(response.bytes().await);
+        }
+        assert_eq!(bound.cancel(&node, call).await.0, expected);
     }
 }

@@ -3,7 +3,9 @@
 use std::{env, fmt::Display};
 
 use aioum_core::evidence::Method;
-use aioum_node::{HttpApi, McpCommand, McpServer, Model, Service, Tool, Upstream, demo};
+use aioum_node::{
+    HttpApi, McpCommand, McpServer, Model, Service, Tool, Upstream, demo, is_credential,
+};
 use aioum_proofs::{MlProver, TlsProver};
 
 use super::{
@@ -172,7 +174,7 @@ impl<'a> Plan<'a> {
         Ok(secrets.iter().fold(command, |command, secret| command.secret(secret)))
     }
 
-    /// Fills in each `${NAME}` from the environment, and adds its value to `secrets`.
+    /// Fills in each `${NAME}` from the environment, and adds the credentials to `secrets`.
     fn expand(
         &self,
         key: &'static str,
@@ -188,7 +190,10 @@ impl<'a> Plan<'a> {
                     .into())
             }
             "" => Err(format!("the variable {name:.40} is not set")),
-            value => Ok(Some(secrets.push_mut(value.to_owned()).clone())),
+            value => {
+                secrets.extend(is_credential(name, value).then(|| value.to_owned()));
+                Ok(Some(value.to_owned()))
+            }
         };
         let expanded = shellexpand::env_with_context(text, variable);
         expanded.map(Into::into).map_err(|error| self.mistake(key, error.cause))

@@ -1,6 +1,6 @@
 //! A request to an API that is paid by x402's `exact` scheme.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use aioum_core::wire::{
     Reason, Refused,
@@ -11,14 +11,14 @@ use axum::{
     body::{Body, Bytes},
     http::{
         HeaderValue,
-        header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE},
+        header::{CACHE_CONTROL, CONTENT_LENGTH},
         request::Parts,
     },
     response::Response,
 };
 use futures_util::{StreamExt, stream};
 use serde_json::value::RawValue;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{request_hash, respond, stored_response};
 use crate::{
@@ -70,8 +70,8 @@ pub(super) async fn sell(
     }
 }
 
-/// A transfer cannot be taken back, so the answer is read to its end before it. Events are not
-/// held up: their first one has to do.
+/// A transfer cannot be taken back, so the answer is read to its end before it. An API's events
+/// may never end, so their first one has to do. A model has half the time of a call to end.
 async fn forward(
     mount: &Mount,
     head: &Parts,
@@ -79,22 +79,24 @@ async fn forward(
     limits: &Limits,
     spools: &Spools,
 ) -> Result<Held, Break> {
-    let path = mount.rest_of(head.uri.path()).unwrap_or_default();
-    let mut answer = mount.api.forward(head, path, body, limits).await;
-    let content_type = answer.headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
-    let is_events = content_type.starts_with(b"text/event-stream");
+    let started = Instant::now();
+    let mut answer = mount.forward(head, body, limits).await;
     let (mut body, mut spool) = (Vec::from(std::mem::take(&mut answer.body)), None);
     while let Some(rest) = &mut answer.rest {
-        if is_events && !body.is_empty() && rest.is_under_way() {
-            break;
-        }
-        match rest.next().await? {
-            None => answer.rest = None,
-            Some(piece) if body.len() <= limits.max_stored_response_bytes => {
-                body.extend_from_slice(&piece);
-            }
-            Some(_) if is_events => return Err(Break::Failed),
-            Some(piece) => spools.push(&mut spool, &piece).await?,
+        let may_start = rest.is_events() && !body.is_empty() && rest.is_under_way();
+        let fits = body.len() <= limits.max_stored_response_bytes;
+        let hold = if rest.is_model() && fits { limits.call_timeout / 2 } else { Duration::ZERO };
+        let piece = tokio::select! {
+            biased;
+            () = sleep_until(started + hold), if may_start => break,
+            piece = rest.next(), if !may_start || !hold.is_zero() => piece,
+        };
+        match piece {
+            Err(cause) => return Ok(Held { answer: rest.explain(cause), spool: None }),
+            Ok(None) => answer.rest = None,
+            Ok(Some(piece)) if fits => body.extend_from_slice(&piece),
+            Ok(Some(_)) if rest.is_events() => return Err(Break::Failed),
+            Ok(Some(piece)) => spools.push(&mut spool, &piece).await?,
         }
     }
     Ok(Held { answer: Answer { body: body.into(), ..answer }, spool })
@@ -107,14 +109,14 @@ fn work(held: Held) -> Work<Held> {
     let transcript =
         || [&head.to_bytes(), &answer.body[..], &[End::Complete as u8]].concat().into();
     Work {
-        succeeded: head.is_success(),
+        succeeded: answer.billable,
         stored: (answer.rest.is_none() && spool.is_none()).then(transcript),
         output: held,
     }
 }
 
 fn deliver(Held { answer, spool }: Held, limits: &Limits) -> Response {
-    let Answer { status, mut headers, body, rest } = answer;
+    let Answer { status, mut headers, body, rest, .. } = answer;
     if let Some(spool) = spool {
         // With a length, no client takes a part for the whole.
         headers.insert(CONTENT_LENGTH, (body.len() + spool.length()).into());

@@ -29,7 +29,7 @@ use serde_json::value::RawValue;
 use self::stream::Recording;
 use super::{
     App, Shared,
-    body::READ_INLINE,
+    body::{READ_INLINE, discard},
     caller::Caller,
     detach::Detached,
     exact::payment_in,
@@ -44,6 +44,7 @@ use crate::{
 pub(super) async fn serve(State(app): Shared, caller: Caller, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let Some(mount) = app.catalog.mount(head.uri.path()) else {
+        discard(body.into_data_stream());
         return app
             .refuse(Refused::new(Reason::UnknownMethod, "the node has nothing at this path"));
     };
@@ -70,6 +71,10 @@ pub(super) async fn serve(State(app): Shared, caller: Caller, request: Request) 
     match payment_in(&head.headers).transpose().filter(|_| payment.is_none()) {
         Some(Ok(payment)) => exact::sell(&app, mount.clone(), asked, payment, head, body).await,
         Some(Err(refused)) => app.refuse(refused),
+        // A price is not quoted for what will not be served.
+        None if let (None, Err(words)) = (payment, mount.check(&head)) => {
+            app.refuse(Refused::new(Reason::InvalidRequest, words))
+        }
         None => {
             let sold = sell(&app, mount, caller, payment, head, body).await;
             sold.unwrap_or_else(|refused| app.refuse_sale(refused, asked, RawValue::NULL))
@@ -104,20 +109,19 @@ async fn sell(
     let (shared, mount) = (app.clone(), mount.clone());
     let work = async move {
         ticket.secure().await?;
-        let path = mount.rest_of(head.uri.path()).unwrap_or_default();
-        let answer = mount.api.forward(&head, path, body, &shared.till.limits).await;
+        let answer = mount.forward(&head, body, &shared.till.limits).await;
         deliver(&shared, ticket, answer).await
     };
     Detached::new(work, &app.halt).await
 }
 
 async fn deliver(app: &App, ticket: Ticket, answer: Answer) -> Result<Response, Refused> {
-    let Answer { status, headers, body, rest } = answer;
+    let Answer { status, headers, billable, body, rest } = answer;
     let head = Head::new(status.as_u16(), |name| headers.get(name).map(HeaderValue::as_bytes));
     let mut recording = Recording::new(ticket, &head, app.till.limits);
     recording.push(&body);
     let Some(rest) = rest else {
-        let receipt = recording.finish(head.is_success(), End::Complete).await?;
+        let receipt = recording.finish(billable, End::Complete).await?;
         return Ok(reply::with_receipt(
             delivery(WHOLE, respond(status, headers, body.into())),
             &receipt,

@@ -97,7 +97,7 @@ impl Pump {
         };
         let billed = match ending {
             Ok(()) => true,
-            Err(Break::Endless) => self.delivered.load(Relaxed),
+            Err(Break::Endless) => self.delivered.load(Relaxed) && self.rest.is_under_way(),
             Err(cause) => {
                 tracing::warn!("a stream is not billed, because {cause}");
                 false

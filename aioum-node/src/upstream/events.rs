@@ -1,0 +1,72 @@
+//! Reading server-sent events from pieces that may end anywhere.
+
+use std::mem;
+
+use memchr::memchr2;
+
+/// The rest of a longer line or event is not looked at.
+const MAX_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Default)]
+pub(super) struct Event {
+    /// Whether the server has named it `error`.
+    pub is_error: bool,
+    pub data: Vec<u8>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct EventReader {
+    line: Vec<u8>,
+    event: Event,
+    after_cr: bool,
+}
+
+impl EventReader {
+    /// Gives the events that `piece` completes.
+    pub fn push(&mut self, mut piece: &[u8]) -> Vec<Event> {
+        let mut events = Vec::new();
+        while let Some(&first) = piece.first() {
+            if mem::take(&mut self.after_cr) && first == b'\n' {
+                piece = &piece[1..];
+                continue;
+            }
+            let end = memchr2(b'\r', b'\n', piece);
+            append(&mut self.line, &piece[..end.unwrap_or(piece.len())]);
+            let Some(end) = end else { break };
+            self.after_cr = piece[end] == b'\r';
+            piece = &piece[end + 1..];
+            events.extend(self.end_line());
+        }
+        events
+    }
+
+    /// Gives a last event that has no blank line after it.
+    pub fn finish(&mut self) -> Vec<Event> {
+        self.push(b"\r\n\r\n")
+    }
+
+    fn end_line(&mut self) -> Option<Event> {
+        let line = mem::take(&mut self.line);
+        if line.is_empty() {
+            let event = mem::take(&mut self.event);
+            return (event.is_error || !event.data.is_empty()).then_some(event);
+        }
+        let mut parts = line.splitn(2, |byte| *byte == b':');
+        let field = parts.next().unwrap_or_default();
+        let value = parts.next().unwrap_or_default().trim_ascii();
+        match field {
+            b"event" => self.event.is_error = value == b"error",
+            b"data" => append(&mut self.event.data, value),
+            // Older llama.cpp has a field of its own for errors.
+            b"error" => self.event = Event { is_error: true, data: value.into() },
+            // Some gateways write an error's JSON into the stream as it is.
+            [b'{', ..] => append(&mut self.event.data, &line),
+            _ => {}
+        }
+        None
+    }
+}
+
+fn append(buffer: &mut Vec<u8>, bytes: &[u8]) {
+    buffer.extend_from_slice(&bytes[..bytes.len().min(MAX_BYTES - buffer.len())]);
+}

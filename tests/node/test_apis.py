@@ -1,0 +1,138 @@
+"""A FastAPI app that one node sells at several prices."""
+
+import json
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from typing import Any
+
+import httpx
+import pytest
+from apps import selling, send, serving, x402_payment
+from devnet import PATIENCE, Devnet
+from fastapi import FastAPI, Request
+from nodes import Node, new_agent
+
+import aioum
+import aioum.httpx
+
+KEY = "d41d8cd98f00b204e980"
+app = FastAPI()
+reached: list[str] = []
+
+
+@app.post("/dear")
+@app.post("/reports/full")
+def dear(request: Request) -> str:
+    reached.append(request.url.path)
+    return "the dear answer"
+
+
+@app.post("/seen")
+def seen(request: Request) -> dict[str, Any]:
+    assert request.client
+    return {"client": request.client.host, "url": str(request.url), "headers": {**request.headers}}
+
+
+@app.post("/items/")
+@app.post("/dearest")
+@app.post("/files/{name:path}")
+def cheap() -> str:
+    return "the cheap answer"
+
+
+@pytest.fixture(scope="module")
+def node(devnet: Devnet) -> Iterator[Node]:
+    headers = {"X-Env": "production", "X-Stage": "${STAGE}", "X-Signer": "${SIGNER}"}
+    with serving(app) as url:
+        by_name = url.replace("127.0.0.1", "localhost")
+        services = [
+            {"api": url, "price": "0.001 USDC", "headers": headers},
+            {"api": f"{url}/dear", "path": "/dear", "price": "0.1 USDC"},
+            {"api": f"{by_name}/reports/full", "path": "/premium", "price": "0.1 USDC"},
+        ]
+        with selling(devnet, *services, STAGE="development", SIGNER=KEY) as node:
+            yield node
+
+
+SPELLINGS = [
+    *("/%64ear", "/%2564ear", "/DEAR", "//dear", "/%2Fdear", "/\\dear", "/%5Cdear", "/dear%2F"),
+    *("/dear;v=1", "/;v/dear", "/;a%2Fb/dear", "/dear.", "/dear%20", "/dear%0A", "/dear%00"),
+    *("/dear%3Fx", "/dear.json", "//host/dear", "/./dear", "/x/../dear", "/x/%2e%2E/dear"),
+    *("/x/..;/dear", "/x/.%09./dear", "/%25252525252564ear"),
+    *("/reports/full", "/reports/full/", "/reports//full", "/reports%2Ffull", "/Reports/FULL"),
+]
+
+
+def test_no_spelling_of_a_dear_route_is_sold_cheaply_by_x402(devnet: Devnet, node: Node) -> None:
+    payer = devnet.new_account()
+    before, calls = devnet.balance(payer.address), len(reached)
+    for target in SPELLINGS:
+        assert send(node, target)[0].status == 400, f"{target} is quoted"
+        response, _ = send(node, target, x402_payment(devnet, payer, node, "/dearest"))
+        assert response.status == 400, target
+    assert (devnet.balance(payer.address), len(reached)) == (before, calls)
+
+
+def test_a_session_pays_the_price_of_the_route_that_runs(devnet: Devnet, node: Node) -> None:
+    with new_agent(devnet) as agent:
+        for target in ["/dearest", "/files/dear", "/files/a%2Fb%2525;c", "/files/v1.2/.hidden"]:
+            assert agent.request("POST", node.url + target).json() == "the cheap answer"
+        for target in ["/%64ear", "/dear%0A", "/reports/full"]:
+            response = agent.request("POST", node.url + target)
+            assert (response.status_code, int(response.price)) == (400, 0), target
+        assert "/premium" in response.text
+        for target in ["/dear", "/premium"]:
+            assert agent.request("POST", node.url + target).json() == "the dear answer"
+        assert str(agent.spent) == "0.204 USDC"
+
+
+def test_a_buyer_cannot_speak_as_the_apps_proxy(devnet: Devnet, node: Node) -> None:
+    names = ["X-Forwarded-For", "X_Forwarded_For", "Forwarded", "X-Real-IP", "True-Client-IP"]
+    names += ["CF-Connecting-IP", "X-Forwarded-Host", "X-Forwarded-Prefix", "X-Original-URI"]
+    names += ["X-HTTP-Method-Override", "Remote-User", "Proxy", "aioum_payer", "X_Env"]
+    forged = dict.fromkeys(names, "203.0.113.7") | {"X-Forwarded-Proto": "https", "X-Own": "kept"}
+    with new_agent(devnet) as agent:
+        response = agent.request("POST", f"{node.url}/seen", headers=forged)
+    assert "203.0.113.7" not in response.text
+    shown = response.json()
+    assert (shown["client"], shown["url"][:5]) == ("127.0.0.1", "http:")
+    assert (shown["headers"]["x-own"], shown["headers"]["content-length"]) == ("kept", "0")
+
+
+def test_only_credentials_are_masked(devnet: Devnet, node: Node) -> None:
+    with new_agent(devnet) as agent:
+        headers = agent.request("POST", f"{node.url}/seen").json()["headers"]
+    shown = [headers[name] for name in ("x-env", "x-stage", "x-signer")]
+    assert shown == ["production", "development", "*" * len(KEY)]
+
+
+def test_a_missing_slash_is_paid_for_once(devnet: Devnet, node: Node) -> None:
+    with new_agent(devnet) as agent:
+        with httpx.Client(transport=aioum.httpx.Transport(agent), follow_redirects=True) as client:
+            assert client.post(f"{node.url}/items").json() == "the cheap answer"
+        assert str(agent.spent) == "0.001 USDC"
+
+
+@pytest.mark.parametrize("path", ["/dearest", "/mcp"])
+def test_stock_clients_are_told_that_100_mb_are_too_large(node: Node, path: str) -> None:
+    megabyte = bytes(1_000_000)
+    with pytest.raises(urllib.error.HTTPError) as refusal:
+        urllib.request.urlopen(node.url + path, megabyte * 100, PATIENCE)
+    with refusal.value:
+        assert "too large" in json.load(refusal.value)["error"]["message"]
+    chunks = (megabyte for _ in range(100))
+    chunked = httpx.post(node.url + path, content=chunks, timeout=PATIENCE, trust_env=False)
+    assert chunked.status_code == 413
+
+
+def test_an_agent_is_told_that_100_mb_are_too_large(devnet: Devnet, node: Node) -> None:
+    with new_agent(devnet) as agent:
+        for spent in (0, 1000):
+            try:
+                words = agent.request("POST", f"{node.url}/dearest", content=bytes(10**8)).text
+            except aioum.Refused as refusal:
+                words = str(refusal)
+            assert "too large" in words
+            assert int(agent.spent) == spent
+            agent.request("POST", f"{node.url}/dearest")
