@@ -61,7 +61,7 @@ typedef enum {
   // The operator is not among the allowed ones.
   // (operator)
   AIOUM_OPERATOR_NOT_ALLOWED = 16,
-  // The operator once took `shortfall` more than it delivered.
+  // The operator once took `shortfall` more than it delivered, or the account has disputed it.
   // (operator, shortfall)
   AIOUM_OPERATOR_REFUSED = 17,
   // The node does not sell that tool. Not billed.
@@ -105,6 +105,8 @@ typedef enum {
   AIOUM_NO_MAJORITY = 33,
   // No indexer is known, or it gave no usable answer.
   AIOUM_SEARCH_FAILED = 34,
+  // The seller takes only other assets, networks or schemes. Not billed.
+  AIOUM_UNSUPPORTED_OFFER = 35,
 } aioum_status;
 
 // How a call ended.
@@ -423,14 +425,12 @@ aioum_status aioum_agent_address(const aioum_agent *agent, aioum_address *out);
 // Agent layer. What has been spent of the budget.
 aioum_status aioum_agent_spent(const aioum_agent *agent, aioum_amount *out);
 
-// Agent layer. What can still be spent.
+// Agent layer. The budget, less what has been spent.
 aioum_status aioum_agent_remaining(const aioum_agent *agent, aioum_amount *out);
 
-// Agent layer. Puts up the bond, disputes a session, and gives the dispute's number.
-aioum_status aioum_agent_dispute(const aioum_agent *agent,
-                                 aioum_str session_id,
-                                 aioum_str evidence_uri,
-                                 uint64_t *out);
+// Agent layer. What new calls can cost now: what remains, less what a silent seller could still take.
+aioum_status aioum_agent_spendable(const aioum_agent *agent,
+                                   aioum_amount *out);
 
 // Agent layer. Settles, takes the refunds and rates the operators. Unless `out_reports` is NULL,
 // it gets a JSON array that says where each session's money is.
@@ -516,6 +516,25 @@ aioum_status aioum_result_save_evidence(const aioum_result *result, aioum_str pa
 aioum_status aioum_response_save_evidence(const aioum_response *response,
                                           aioum_slice body,
                                           aioum_str path);
+
+// Agent layer. Checks the evidence as a juror will, puts up the bond, disputes a session, and gives
+// the dispute's number. `evidence` is the path of a short file, which goes on chain whole, or a URI
+// that ends in `#sha256=` and its hash. It becomes public.
+aioum_status aioum_agent_dispute(const aioum_agent *agent,
+                                 aioum_str session_id,
+                                 aioum_str evidence,
+                                 uint64_t *out);
+
+// Agent layer. The same with the file at `path`, which you have published at `uri`.
+aioum_status aioum_agent_dispute_published(const aioum_agent *agent,
+                                           aioum_str session_id,
+                                           aioum_str path,
+                                           aioum_str uri,
+                                           uint64_t *out);
+
+// Agent layer. Where a dispute stands, as a JSON object. Its `status` is "open", or the verdict:
+// "upheld", "rejected" or "timed out". It also has `refund`, `slashed` and `reward`.
+aioum_status aioum_agent_verdict(const aioum_agent *agent, uint64_t dispute, aioum_buffer *out);
 
 // Agent layer. Sends an HTTP request, and pays if the server asks for it. It returns once the
 // headers have come, whatever the status. Redirects are not followed.
