@@ -17,7 +17,7 @@ use crate::{
     metrics::Metrics,
     register::Registrar,
     routes::{self, App},
-    sessions::{Book, ChainView, Collector, Follower, Journal, Till},
+    sessions::{Book, ChainView, Collector, Evictor, Follower, Journal, Till},
     store::Store,
 };
 
@@ -217,11 +217,11 @@ impl NodeBuilder {
             chain.clone(),
             book.clone(),
             self.operator,
-            registered.service_ids.clone(),
             limits.response_ttl.as_secs().max(KEEP_CLOSED_FOR),
         );
         let follower = follower.await?;
         let collector = Collector::new(book.clone(), sender.clone(), metrics.clone());
+        let evictor = Evictor::new(chain.clone(), book.clone(), self.operator, metrics.clone());
         let (running, collect_failures) = (TaskTracker::new(), collector.failures());
         let till = Arc::new(Till { book, running, limits, metrics, collect_failures });
         let catalog = Catalog::new(&self.services, &registered, chain.deployments());
@@ -231,6 +231,7 @@ impl NodeBuilder {
         };
         let recovery = cashier.clone().map(exact::recover);
         let app = Arc::new(App::new(chain, registered, catalog, till, cashier, self.behind_tls));
+        tokio::spawn(app.halt.clone().run_until_cancelled_owned(evictor.run()));
         if let Some(recovery) = recovery {
             tokio::spawn(app.halt.clone().run_until_cancelled_owned(recovery));
         }

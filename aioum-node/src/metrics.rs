@@ -26,6 +26,9 @@ pub(crate) struct Metrics {
     pub collect_failures: Counter,
     pub own_transfers: Counter,
     pub unpaid_calls: Counter,
+    pub evictions: Counter,
+    pub open_sessions: Gauge,
+    pub session_capacity: Gauge,
     pub running_calls: Gauge,
     pub loaded_sessions: Gauge,
     pub chain_lag_seconds: Gauge,
@@ -55,6 +58,9 @@ impl Metrics {
             collect_failures: <Counter>::default(), "Attempts to collect that failed";
             own_transfers: <Counter>::default(), "x402 transfers that the node had to send itself";
             unpaid_calls: <Counter>::default(), "x402 calls that ran and whose transfers failed";
+            evictions: <Counter>::default(), "Sessions that were closed to free their slots";
+            open_sessions: <Gauge>::default(), "Sessions that hold a slot on chain";
+            session_capacity: <Gauge>::default(), "The slots that the stake allows";
             running_calls: <Gauge>::default(), "Calls that are running";
             loaded_sessions: <Gauge>::default(), "Sessions in memory";
             chain_lag_seconds: <Gauge>::default(), "Time since the node last saw the chain";

@@ -74,7 +74,11 @@ pub struct Ledger {
     pub(super) reserved: Units,
     calls: BTreeMap<CallId, Entry>,
     pub(super) closing: bool,
+    pub(super) first_seen: Timestamp,
     pub(super) last_active: Timestamp,
+    pub(super) last_billed: Timestamp,
+    /// Whether the last claim left the deadline as it was.
+    pub(super) unrenewed: bool,
     written: Position,
 }
 
@@ -103,7 +107,10 @@ impl Ledger {
             reserved: 0,
             calls: BTreeMap::new(),
             closing: false,
+            first_seen: now,
             last_active: now,
+            last_billed: now,
+            unrenewed: false,
             written: Position::default(),
         })
     }
@@ -232,6 +239,9 @@ impl Ledger {
         if session.status == SessionStatus::None {
             self.session.status = SessionStatus::None;
         } else {
+            let Session { deadline, spent, .. } = self.session;
+            self.unrenewed =
+                session.deadline == deadline && (self.unrenewed || session.spent > spent);
             // Calls already admitted were reserved at the price first seen.
             self.session = Session { price: self.session.price, ..session };
         }
@@ -264,6 +274,7 @@ impl Ledger {
                 }
                 if outcome == Outcome::Ok {
                     self.charged += price;
+                    self.last_billed = self.last_billed.max(time);
                 }
                 self.last_active = self.last_active.max(time);
             }

@@ -8,8 +8,10 @@ mod collect;
 mod journal;
 mod ledger;
 mod refusal;
+mod slots;
 
 pub use collect::Policy;
 pub use journal::{Gated, Journal, Position, Record};
 pub use ledger::{Admission, Context, Ledger, MAX_CALLS_PER_SESSION, Request};
 pub use refusal::Refusal;
+pub use slots::{Holder, Slots};

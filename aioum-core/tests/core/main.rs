@@ -8,6 +8,7 @@ mod payer;
 mod proofs;
 mod properties;
 mod router;
+mod slots;
 mod vectors;
 mod window;
 mod wire;

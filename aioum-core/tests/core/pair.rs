@@ -120,7 +120,7 @@ impl Pair {
     }
 
     pub fn collect(&mut self) -> Option<Redemption> {
-        let policy = Policy { idle_timeout: DAY, claim_after_calls: 5 };
+        let policy = Policy { idle_timeout: DAY, claim_after_calls: 5, ..Policy::default() };
         let due = self.ledger.collect(self.now, &policy, &mut self.log).map(|gated| gated.value);
         assert!(
             due.is_some() || self.ledger.reserved() > 0 || self.ledger.wake_at(&policy) > self.now

@@ -11,7 +11,8 @@ use crate::{
     world::*,
 };
 
-const POLICY: Policy = Policy { idle_timeout: TIMEOUT / 2, claim_after_calls: 3 };
+const POLICY: Policy =
+    Policy { idle_timeout: TIMEOUT / 2, claim_above: u128::MAX, claim_after_calls: 3 };
 pub const RESPONSE: B256 = B256::repeat_byte(0xee);
 
 #[derive(Default)]

@@ -74,6 +74,7 @@ pub(super) async fn hello(
     if let Err(error) = app.check_health() {
         return app.refuse(error.into());
     }
+    app.till.book.demand.note_newcomer();
     let journal = &app.till.book.journal;
     Json(Hello::sign(&journal.keys()[0], journal.domain(), app.registered.operator, nonce))
         .into_response()

@@ -101,6 +101,9 @@ impl App {
 
     /// A ware's offers, with that of the session's own listing and asset first.
     pub(super) fn offers(&self, asked: Asked<'_>) -> Vec<Offer> {
+        if asked.session_id.is_none() {
+            self.till.book.demand.note_newcomer();
+        }
         let session = asked.session_id.and_then(|id| self.till.book.loaded(id));
         let own = session.map(|account| account.session()).map(|s| (s.service_id, s.asset));
         let mut offers = asked.terms.offers.clone();

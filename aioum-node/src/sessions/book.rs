@@ -7,7 +7,7 @@ use std::{
 };
 
 use aioum_core::{B256, SessionId, Timestamp, node::Policy};
-use futures_util::future::Either;
+use futures_util::future::{Either, try_join_all};
 use tokio::{
     sync::{Mutex as AsyncMutex, Notify, futures::Notified, oneshot},
     time,
@@ -16,6 +16,7 @@ use tokio::{
 use super::{
     ChainView, Journal,
     account::{Account, State},
+    evictor::Demand,
     page::{Page, Reading},
     turns::Turn,
 };
@@ -33,6 +34,7 @@ const UNLOAD_AFTER: u64 = 600;
 pub(crate) struct Book {
     pub journal: Arc<Journal>,
     pub view: ChainView,
+    pub demand: Demand,
     pub(super) policy: Policy,
     /// Has the collector look now.
     pub(super) due: Notify,
@@ -44,7 +46,7 @@ pub(crate) struct Book {
 impl Book {
     pub fn new(journal: Arc<Journal>, view: ChainView, policy: Policy) -> Self {
         let (due, loaded, loading) = Default::default();
-        Self { journal, view, policy, due, loaded, loading }
+        Self { journal, view, demand: Demand::default(), policy, due, loaded, loading }
     }
 
     pub fn loaded(&self, id: SessionId) -> Option<Arc<Account>> {
@@ -160,7 +162,19 @@ impl Book {
         let Some(account) = self.find_or(id, new).await? else { return Ok(()) };
         self.change(&account, move |page| page.observe(reading)).await?;
         account.changed.notify_waiters();
+        self.demand.note_session_change();
         Ok(())
+    }
+
+    /// Stops sessions from taking calls, all at once, so that one transaction settles them.
+    pub(super) async fn close_all(self: &Arc<Self>, ids: Vec<SessionId>) -> Result<(), Error> {
+        let mut accounts = Vec::new();
+        for id in ids {
+            accounts.extend(self.find(id).await?);
+        }
+        let close = |page: &mut Page<'_>| page.update(|ledger, pen| ledger.close(pen));
+        let closings: Vec<_> = accounts.iter().map(|account| self.change(account, close)).collect();
+        try_join_all(closings).await.map(drop)
     }
 
     /// Notes that a session's close, by `tx_hash`, is in a final block.

@@ -13,7 +13,7 @@ use std::{
 use aioum_chain::{
     At, Block, Chain, Log, SessionEvent, SolEvent, contracts::PaymentManager as Manager,
 };
-use aioum_core::{Address, B256, ServiceId, SessionId, U256, node::Refusal};
+use aioum_core::{Address, B256, SessionId, node::Refusal};
 use futures_util::future::try_join_all;
 use tokio::time::{self, Instant};
 
@@ -37,7 +37,6 @@ pub(crate) struct Follower {
     chain: Chain,
     book: Arc<Book>,
     operator: Address,
-    services: Vec<ServiceId>,
     /// The seconds for which a session is kept after its close is final.
     keep_for: u64,
     /// The last final block that has been taken in.
@@ -54,7 +53,6 @@ impl Follower {
         chain: Chain,
         book: Arc<Book>,
         operator: Address,
-        services: Vec<ServiceId>,
         keep_for: u64,
     ) -> Result<Self, Error> {
         let cursor = match book.journal.store.cursor().await? {
@@ -62,7 +60,7 @@ impl Follower {
             None => first_cursor(&chain, operator).await?,
         };
         let (tip, seen) = (None, HashMap::new());
-        let mut follower = Self { chain, book, operator, services, keep_for, cursor, tip, seen };
+        let mut follower = Self { chain, book, operator, keep_for, cursor, tip, seen };
         follower.read_doubtful(follower.chain.head().await?.number).await?;
         follower.take_final_blocks().await?;
         follower.pass().await?;
@@ -185,7 +183,8 @@ impl Follower {
             .collect();
         for SessionEvent { session_id, log } in &new {
             let opened = log.decode::<Manager::SessionOpened>();
-            if opened.is_some_and(|event| self.sells(event.operator, event.serviceId)) {
+            // One on a listing that the node does not sell holds a slot all the same.
+            if opened.is_some_and(|event| event.operator == self.operator) {
                 changed.insert(*session_id, Cause::default());
             }
             if let Some(cause) = changed.get_mut(session_id) {
@@ -216,7 +215,7 @@ impl Follower {
             for (&(id, cause), session) in chunk.iter().zip(try_join_all(reads).await?) {
                 let known = self.book.find(id).await?.is_some();
                 match session.filter(|_| !known) {
-                    Some(new) if !self.sells(new.operator, U256::from(new.service_id)) => {
+                    Some(new) if new.operator != self.operator => {
                         turned_down.push((id, Refusal::ForeignSession));
                     }
                     // It has been deleted, and its calls with it.
@@ -231,10 +230,6 @@ impl Follower {
             }
         }
         Ok(turned_down)
-    }
-
-    fn sells(&self, operator: Address, service: U256) -> bool {
-        operator == self.operator && self.services.contains(&service.saturating_to())
     }
 
     /// Reads again whatever rests on blocks that were not final, since those may have been undone.

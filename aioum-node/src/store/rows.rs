@@ -3,8 +3,8 @@
 use std::fmt;
 
 use aioum_core::{
-    B256, Bytes, Call, Outcome, Receipt, Session, SessionId, Signature, Units, Voucher,
-    node::Record,
+    B256, Bytes, Call, Outcome, Receipt, Session, SessionId, SessionStatus, Signature, Units,
+    Voucher, node::Record,
 };
 use aioum_sql::{Dialect, Error, Result, Row, Transaction, Value, params};
 use serde::{Serialize, de::DeserializeOwned};
@@ -142,6 +142,11 @@ pub(crate) fn select(db: &mut Transaction<'_>, selection: &Selection) -> Result<
             db.query(query, params![*now, *limit], id)
         }
         Selection::Owed => db.query("SELECT id FROM sessions WHERE owed = 1", &[], id),
+        Selection::Open => {
+            let all = db.query("SELECT sighting FROM sessions", &[], from_json::<Sighting>)?;
+            let sessions = all.into_iter().map(|sighting| sighting.session);
+            Ok(sessions.filter(|s| s.status == SessionStatus::Open).map(|s| s.id).collect())
+        }
         Selection::ReadIn(blocks) => {
             let query = "SELECT id FROM sessions WHERE block BETWEEN $1 AND $2";
             db.query(query, params![*blocks.start(), NEVER.min(*blocks.end())], id)

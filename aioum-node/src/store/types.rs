@@ -62,6 +62,8 @@ pub(crate) enum Selection {
         limit: u64,
     },
     Owed,
+    /// Those that hold a slot.
+    Open,
     /// Those that were last read at one of these blocks.
     ReadIn(RangeInclusive<u64>),
     /// Those of these that the store has.

@@ -83,9 +83,9 @@ async fn one_bad_voucher_does_not_stop_the_others() {
 }
 
 #[tokio::test]
-async fn a_session_in_use_is_claimed_by_count_and_before_its_deadline() {
+async fn a_session_in_use_is_claimed_by_value_and_before_its_deadline() {
     let scene = scene!();
-    let policy = Policy { idle_timeout: 1000 * HOUR, claim_after_calls: 3 };
+    let policy = Policy { idle_timeout: 1000 * HOUR, claim_above: 3 * USDC, ..Policy::default() };
     let (net, node) = (&scene.net, scene.builder().await.policy(policy).start().await.unwrap());
     let plain = Plain::open(net, &node, 10).await;
     plain.spend(&node, 3).await;

@@ -12,6 +12,7 @@ mod file;
 mod model;
 mod replicas;
 mod scene;
+mod slots;
 mod startup;
 mod store;
 mod streams;

@@ -3,7 +3,7 @@
 use aioum_chain::{At, keys};
 use aioum_core::{Answer, Operation, Outcome, wire::Reason};
 use aioum_devnet::testing::{USDC, key, until};
-use aioum_node::{Error, Node, NodeBuilder};
+use aioum_node::{Error, Node, NodeBuilder, Policy};
 use aioum_serve::{bind, loopback};
 use futures_util::future::join_all;
 use reqwest::Method;
@@ -39,7 +39,10 @@ async fn transactions(scene: &Scene) -> u64 {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn calls_sent_to_both_at_once_run_once_and_settle_in_one_transaction() {
     let scene = scene!(Store::Postgres);
-    let (net, nodes) = (&scene.net, pair(&scene).await);
+    let policy = Policy { claim_above: 50 * USDC, ..Policy::default() };
+    let first = scene.builder().await.policy(policy).start().await.unwrap();
+    let second = beside(&scene, &first).await.policy(policy).start().await.unwrap();
+    let (net, nodes) = (&scene.net, [first, second]);
     let (bound, sent) = (Bound::open(net, &nodes[0], 40).await, transactions(&scene).await);
     let calls: Vec<_> = (0..40).map(|_| bound.prepare("act", &act("ok"))).collect();
     let twice = async |(call, body)| {

@@ -61,7 +61,10 @@ pub struct Settings {
     /// Settle a session that has had no call for this long [default: 1h]
     #[arg(long, value_name = "TIME")]
     idle_timeout: Option<Parsed<Wait>>,
-    /// Claim when a session has this many calls unclaimed [default: 10000]
+    /// Claim when a session has this much unclaimed, in any asset [default: 10 USDC]
+    #[arg(long, value_name = "AMOUNT")]
+    claim_above: Option<Parsed<Amount>>,
+    /// Also claim when a session has this many calls unclaimed
     #[arg(long, value_name = "NUMBER")]
     claim_after_calls: Option<Parsed<NonZeroU64>>,
     /// The most calls at once [default: 2048]
@@ -163,7 +166,7 @@ impl Settings {
         either! {
             listen public_url metrics state_dir operator stake call_timeout stream_timeout
             drain_timeout idle_timeout claim_after_calls max_running_calls max_body response_ttl
-            max_stored max_spooled store replica_timeout
+            max_stored max_spooled store replica_timeout claim_above
         }
     }
 
@@ -192,6 +195,7 @@ impl Settings {
         let idle_timeout = value(&self.idle_timeout).map(|wait| wait.0.as_secs().max(1));
         Policy {
             idle_timeout: idle_timeout.unwrap_or(usual.idle_timeout),
+            claim_above: value(&self.claim_above).map_or(usual.claim_above, Policy::value_of),
             claim_after_calls: value(&self.claim_after_calls)
                 .map_or(usual.claim_after_calls, NonZeroU64::get),
         }
