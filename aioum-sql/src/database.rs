@@ -5,39 +5,15 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use aioum_chain::unblock;
+use aioum_io::unblock;
 use tokio::sync::Semaphore;
 
-use crate::{Connection, Error, Location, Result, Transaction, connection::Access};
+use crate::{Connection, Error, Format, Location, Result, Transaction, connection::Access};
 
 /// The most connections that read at once, and on PostgreSQL the most that write.
 const POOL_SIZE: u32 = 8;
 
-/// What a kind of store holds, and how it is recognised.
-#[derive(Clone, Copy, Debug)]
-pub struct Format {
-    /// Lower-case words. On PostgreSQL, `node ledger` lives in the schema `aioum_node_ledger`.
-    pub name: &'static str,
-    /// Four ASCII letters that no other kind of store has.
-    pub id: [u8; 4],
-    /// Raised with every change to the tables, from 1. A store with another version is refused.
-    pub version: u32,
-    /// The statements that create the tables on SQLite.
-    pub sqlite: &'static str,
-    /// The same on PostgreSQL.
-    pub postgres: &'static str,
-}
-
-/// Which kind of database it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect {
-    /// SQLite.
-    Sqlite,
-    /// PostgreSQL.
-    Postgres,
-}
-
-/// An open store. Clones share their connections, and lost ones are made again.
+/// A server's store. Clones share their connections, and lost ones are made again.
 ///
 /// A job that has started finishes even if its future is dropped.
 #[derive(Clone, Debug)]
@@ -57,9 +33,7 @@ struct Pool {
 }
 
 impl Database {
-    /// Opens a store, and creates it if it is missing. Several processes may do so at once.
-    ///
-    /// One of another format or version is refused and left as it was.
+    /// Opens a store as [`Connection::open`] does.
     pub async fn open(location: &Location, format: Format) -> Result<Self> {
         let database = Self::reopen(location, format);
         database.write(|_| Ok(())).await?;
@@ -69,7 +43,8 @@ impl Database {
     /// A pool for a store that a [`Connection`] has open. It connects when it is first used.
     pub fn reopen(location: &Location, format: Format) -> Self {
         let pool = |access, size| {
-            let (location, turns) = (location.clone(), Arc::new(Semaphore::new(size as usize)));
+            let location = location.clone();
+            let turns = Arc::new(Semaphore::new(size as usize));
             Arc::new(Pool { location, format, access, size, turns, idle: Mutex::default() })
         };
         let writers = if matches!(location, Location::Sqlite(_)) { 1 } else { POOL_SIZE };
@@ -115,9 +90,9 @@ impl Pool {
         unblock(move || {
             let _turn = turn;
             let mut connection = self.begin()?;
-            let (outcome, is_good) = connection.finish(job);
+            let outcome = connection.finish(job);
             // Any other is dropped, which ends whatever it had open.
-            self.idle().extend(is_good.then_some(connection));
+            self.idle().extend(connection.is_usable().then_some(connection));
             outcome
         })
         .await
@@ -127,13 +102,13 @@ impl Pool {
         // A server that has restarted is noticed here, before the job has done anything.
         let idle = self.idle().pop();
         match idle {
-            Some(connection) if connection.begin().is_ok() => return Ok(connection),
+            Some(connection) if connection.begin(self.access).is_ok() => return Ok(connection),
             // The others are as old, and each could take as long to fail.
             Some(_) => self.idle().clear(),
             None => {}
         }
         let connection = Connection::open_for(self.access, &self.location, &self.format)?;
-        connection.begin().map(|()| connection)
+        connection.begin(self.access).map(|()| connection)
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {

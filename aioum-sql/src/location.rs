@@ -1,7 +1,8 @@
 //! Where a database is.
 
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::{fmt, path::PathBuf};
 
+#[cfg(feature = "postgres")]
 use crate::{Error, Server};
 
 /// An SQLite file or a PostgreSQL database. It prints without its password.
@@ -10,11 +11,13 @@ pub enum Location {
     /// A file, which is created if it is missing.
     Sqlite(PathBuf),
     /// A database that exists. Each kind of store makes its own schema there.
+    #[cfg(feature = "postgres")]
     Postgres(Box<Server>),
 }
 
 /// Reads `postgres://…`, `postgresql://…`, `sqlite:PATH` or a plain path.
-impl FromStr for Location {
+#[cfg(feature = "postgres")]
+impl std::str::FromStr for Location {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
@@ -40,6 +43,7 @@ impl FromStr for Location {
 }
 
 /// Whether it is libpq's `host=… password=…`, or a URL that lacks its scheme.
+#[cfg(feature = "postgres")]
 fn is_connection_string(text: &str) -> bool {
     let mut keys = text.split([' ', ';']).filter_map(|pair| Some(pair.split_once('=')?.0));
     let user = text.split_once('@').map(|(user, _)| user);
@@ -51,6 +55,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Sqlite(path) => path.display().fmt(f),
+            #[cfg(feature = "postgres")]
             Self::Postgres(server) => server.fmt(f),
         }
     }

@@ -2,51 +2,53 @@
 
 use std::fmt::Write;
 
-use crate::{Connection, Dialect, Error, Result, Row, Value, connection::Driver};
+use crate::{Dialect, Error, Result, Row, Value, connection::Driver};
 
 /// The most rows in one statement of a batch.
 const LARGEST_CHUNK: usize = 256;
 
-/// An open transaction. Its methods block, on a thread that is kept for that.
+/// An open transaction. Its methods block.
 ///
 /// Return every error from the job: PostgreSQL refuses whatever follows one.
 #[derive(Debug)]
 pub struct Transaction<'a> {
-    pub(crate) connection: &'a mut Connection,
+    pub(crate) driver: &'a Driver,
 }
 
 impl Transaction<'_> {
     /// For the rare statement that cannot be written once.
     pub fn dialect(&self) -> Dialect {
-        self.connection.dialect()
+        self.driver.dialect()
     }
 
     /// Runs a statement, and gives the number of rows that it changed.
-    pub fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
+    pub fn execute(&self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
         check(params)?;
-        match &mut self.connection.driver {
+        match self.driver {
             Driver::Sqlite(connection) => connection.execute(sql, params),
+            #[cfg(feature = "postgres")]
             Driver::Postgres(connection) => connection.execute(sql, params),
         }
     }
 
     /// Runs a statement, and reads each row that it gives.
     pub fn query<T>(
-        &mut self,
+        &self,
         sql: &str,
         params: &[Value<'_>],
         mut read: impl FnMut(Row<'_>) -> Result<T>,
     ) -> Result<Vec<T>> {
         check(params)?;
-        match &mut self.connection.driver {
+        match self.driver {
             Driver::Sqlite(connection) => connection.query(sql, params, &mut read),
+            #[cfg(feature = "postgres")]
             Driver::Postgres(connection) => connection.query(sql, params, &mut read),
         }
     }
 
     /// The same for a statement that gives one row at most.
     pub fn query_one<T>(
-        &mut self,
+        &self,
         sql: &str,
         params: &[Value<'_>],
         read: impl FnMut(Row<'_>) -> Result<T>,
@@ -59,7 +61,7 @@ impl Transaction<'_> {
     /// `$rows` stands for the rows, as in `INSERT INTO t VALUES $rows` or `WHERE id IN ($rows)`.
     /// `params` are the numbered ones. With no rows, nothing is run.
     pub fn execute_rows<const N: usize>(
-        &mut self,
+        &self,
         sql: &str,
         params: &[Value<'_>],
         rows: &[[Value<'_>; N]],
@@ -70,7 +72,7 @@ impl Transaction<'_> {
     /// [`query`](Self::query) for many rows, written as for [`execute_rows`](Self::execute_rows).
     /// An `ORDER BY` or a `LIMIT` holds within each statement only.
     pub fn query_rows<T, const N: usize>(
-        &mut self,
+        &self,
         sql: &str,
         params: &[Value<'_>],
         rows: &[[Value<'_>; N]],

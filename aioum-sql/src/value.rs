@@ -1,11 +1,23 @@
 //! What goes into a statement, and what comes out.
 
+use std::{any::type_name, fmt::Display, str::FromStr};
+
+use serde::{Serialize, de::DeserializeOwned};
+
 use crate::{Error, Result};
 
 /// The parameters of a statement, as a slice of [`Value`]s.
 #[macro_export]
 macro_rules! params {
     ($($value:expr),* $(,)?) => { &[$($crate::Value::from($value)),*] };
+}
+
+/// The text that [`Row::json`] reads.
+///
+/// # Panics
+/// If `value` has a map whose keys are not strings.
+pub fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("stored values have only string keys")
 }
 
 /// A parameter or a column.
@@ -32,6 +44,12 @@ impl From<i64> for Value<'_> {
 impl From<u64> for Value<'_> {
     fn from(number: u64) -> Self {
         number.try_into().map_or(Self::TooLarge(number), Self::Int)
+    }
+}
+
+impl From<bool> for Value<'_> {
+    fn from(is_set: bool) -> Self {
+        Self::Int(is_set.into())
     }
 }
 
@@ -71,6 +89,7 @@ pub enum Row<'a> {
     #[doc(hidden)]
     Sqlite(&'a rusqlite::Row<'a>),
     #[doc(hidden)]
+    #[cfg(feature = "postgres")]
     Postgres(&'a tokio_postgres::Row),
 }
 
@@ -79,12 +98,27 @@ impl<'a> Row<'a> {
     pub fn get<T: Column<'a>>(self, place: usize) -> Result<T> {
         let value = match self {
             Self::Sqlite(row) => crate::sqlite::column(row, place),
+            #[cfg(feature = "postgres")]
             Self::Postgres(row) => row.try_get(place).ok(),
         };
-        value.and_then(T::from_value).ok_or_else(|| {
-            Error::Damaged(format!("column {place} is not a {}", std::any::type_name::<T>()))
-        })
+        let mismatch = || unreadable(place, format_args!("it is not a {}", type_name::<T>()));
+        value.and_then(T::from_value).ok_or_else(mismatch)
     }
+
+    /// A column of JSON text. `NULL` reads as `null`.
+    pub fn json<T: DeserializeOwned>(self, place: usize) -> Result<T> {
+        let text = self.get::<Option<&str>>(place)?.unwrap_or("null");
+        serde_json::from_str(text).map_err(|error| unreadable(place, error))
+    }
+
+    /// A column of text, parsed.
+    pub fn parse<T: FromStr<Err: Display>>(self, place: usize) -> Result<T> {
+        self.get::<&str>(place)?.parse().map_err(|error| unreadable(place, error))
+    }
+}
+
+fn unreadable(place: usize, reason: impl Display) -> Error {
+    Error::Damaged(format!("column {place} cannot be read: {reason}"))
 }
 
 /// A type that a column can be read as.
@@ -102,6 +136,12 @@ impl Column<'_> for i64 {
 impl Column<'_> for u64 {
     fn from_value(value: Value<'_>) -> Option<Self> {
         i64::from_value(value)?.try_into().ok()
+    }
+}
+
+impl Column<'_> for bool {
+    fn from_value(value: Value<'_>) -> Option<Self> {
+        i64::from_value(value).map(|number| number != 0)
     }
 }
 

@@ -11,4 +11,3 @@ mod reads;
 mod rpc;
 mod sender;
 mod sender_faults;
-mod store;

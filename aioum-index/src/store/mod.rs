@@ -5,7 +5,7 @@ pub mod history;
 pub mod records;
 
 use aioum_core::Deployments;
-use aioum_sql::{Database, Format, Location, params};
+use aioum_sql::{Database, Format, Location, Step, params};
 use serde::de::DeserializeOwned;
 
 use crate::Error;
@@ -13,9 +13,11 @@ use crate::Error;
 const FORMAT: Format = Format {
     name: "index",
     id: *b"AIDX",
-    version: 1,
-    sqlite: concat!(include_str!("tables.sql"), include_str!("sqlite.sql")),
-    postgres: concat!(include_str!("tables.sql"), include_str!("postgres.sql")),
+    first_version: 1,
+    steps: &[Step {
+        sqlite: concat!(include_str!("tables.sql"), include_str!("sqlite.sql")),
+        postgres: concat!(include_str!("tables.sql"), include_str!("postgres.sql")),
+    }],
 };
 
 /// Opens the store, unless it belongs to another deployment.

@@ -23,7 +23,7 @@ use std::{
 
 use aioum_chain::{Chain, unblock};
 use aioum_core::{Address, request_hash};
-use aioum_sql::{Connection, Database, Format, Location, Result, Server, Transaction};
+use aioum_sql::{Connection, Database, Format, Location, Result, Server, Step, Transaction};
 
 pub use self::earnings::{Earnings, earnings, earnings_in};
 pub(crate) use self::{commit::Commit, progress::Standing, types::*};
@@ -36,9 +36,11 @@ use crate::{Error, Limits, lock};
 const FORMAT: Format = Format {
     name: "node ledger",
     id: *b"AInl",
-    version: 2,
-    sqlite: include_str!("sqlite.sql"),
-    postgres: include_str!("postgres.sql"),
+    first_version: 2,
+    steps: &[
+        Step { sqlite: include_str!("sqlite.sql"), postgres: include_str!("postgres.sql") },
+        Step::new(include_str!("format_3.sql")),
+    ],
 };
 
 /// One operator's ledger on one chain.
@@ -97,7 +99,6 @@ impl Store {
             if !is_ours {
                 return Err(Error::ForeignLedger);
             }
-            store.write(|commit| pending_transfers::create(commit.db))?;
             Ok(Arc::new(store))
         })
         .await

@@ -19,15 +19,6 @@ pub(crate) struct Reserved {
     pub is_moving: bool,
 }
 
-/// The ledger's format does not depend on this table, so older replicas can run beside it.
-pub(super) fn create(db: &mut Transaction<'_>) -> Result<()> {
-    // The update that changes nothing holds other replicas off.
-    db.execute("UPDATE progress SET serves = serves", &[])?;
-    db.execute(include_str!("pending_transfers.sql"), &[])?;
-    let index = "CREATE INDEX IF NOT EXISTS pending_by_block ON pending_transfers (mined_by)";
-    db.execute(index, &[]).map(drop)
-}
-
 /// Keeps other replicas from reserving for this payer until the commit.
 pub(crate) fn reserved(db: &mut Transaction<'_>, payer: Address, block: u64) -> Result<Reserved> {
     replicas::lock_payer(db, payer)?;

@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use aioum_chain::{create_private_dir, store::StoreError, sync_dir};
-use aioum_sql::Result;
+use aioum_chain::{create_private_dir, sync_dir};
+use aioum_sql::{Error, Result};
 
 /// From this length, a file is faster though it takes two more flushes.
 pub(super) const SHORTEST: usize = 128 * 1024;
@@ -50,7 +50,7 @@ impl Shelf {
     }
 
     fn explain<T>(&self, outcome: io::Result<T>) -> Result<T> {
-        Ok(outcome.map_err(|error| StoreError::io(&self.0, error))?)
+        outcome.map_err(|error| Error::io(&self.0, error))
     }
 }
 

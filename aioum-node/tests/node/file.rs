@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use aioum_chain::{rusqlite::Connection, store::StoreError};
 use aioum_core::{Answer, wire::Reason};
 use aioum_devnet::testing::USDC;
 use aioum_node::{Error, Limits};
+use aioum_sql::{Connection, Error as SqlError, Location};
 use serde_json::json;
 
 use crate::{
@@ -19,14 +19,14 @@ async fn a_write_that_fails_stops_the_node_and_loses_nothing() {
     let (net, node) = (&scene.net, scene.start().await);
     let plain = Plain::open(net, &node, 10).await;
     plain.spend(&node, 2).await;
-    let ledger = Connection::open(scene.ledger_path()).unwrap();
+    let ledger = Connection::unchecked(&Location::Sqlite(scene.ledger_path())).unwrap();
     let refuse =
         "CREATE TRIGGER broken BEFORE INSERT ON new_records BEGIN SELECT raise(FAIL, 'no'); END";
-    ledger.execute_batch(refuse).unwrap();
+    ledger.script(refuse).unwrap();
 
     plain.act(&node, 3, "ok").await.assert_refused(500, Reason::Internal);
     assert!(matches!(node.failed().await, Error::Store(_)));
-    ledger.execute_batch("DROP TRIGGER broken").unwrap();
+    ledger.script("DROP TRIGGER broken").unwrap();
     plain.act(&node, 3, "ok").await.assert_refused(500, Reason::Internal);
     post(&node, "/mcp", &tool_call(1, "act", &act("ok"), ()))
         .await
@@ -51,9 +51,7 @@ async fn a_ledger_that_is_busy_damaged_or_newer_is_left_alone() {
     let good = fs::read(&path).unwrap();
     let refusal = async |bytes: &[u8]| {
         fs::write(&path, bytes).unwrap();
-        let Err(Error::Store(aioum_sql::Error::Sqlite(error))) =
-            scene.builder().await.start().await
-        else {
+        let Err(Error::Store(error)) = scene.builder().await.start().await else {
             panic!("it started")
         };
         assert!(fs::read(&path).unwrap() == bytes);
@@ -64,9 +62,9 @@ async fn a_ledger_that_is_busy_damaged_or_newer_is_left_alone() {
     // The last byte of SQLite's `user_version`.
     newer[63] += 1;
     for damaged in [&scrambled, &good[..good.len() / 2], &[]] {
-        assert!(matches!(refusal(damaged).await, StoreError::Damaged { .. }));
+        assert!(matches!(refusal(damaged).await, SqlError::DamagedFile { .. }));
     }
-    assert!(matches!(refusal(&newer).await, StoreError::Version { .. }));
+    assert!(matches!(refusal(&newer).await, SqlError::Version { .. }));
 }
 
 #[tokio::test]

@@ -18,7 +18,7 @@ use aioum_node::{
     Earnings, Location, Node, NodeBuilder, Service, Tool, ToolError, ToolResult, demo,
 };
 use aioum_serve::{bind, loopback};
-use aioum_sql::{Database, Format};
+use aioum_sql::{Database, Format, Step};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -85,8 +85,8 @@ impl Scene {
     /// The ledger of a node that has started, behind its back.
     pub async fn ledger(&self) -> Database {
         let shared = self.database().map(|server| Location::Postgres(server.into()));
-        let format =
-            Format { name: "node ledger", id: *b"AInl", version: 2, sqlite: "", postgres: "" };
+        const STEPS: &[Step] = &[Step::new("")];
+        let format = Format { name: "node ledger", id: *b"AInl", first_version: 3, steps: STEPS };
         let location = shared.unwrap_or_else(|| Location::Sqlite(self.ledger_path()));
         Database::open(&location, format).await.unwrap()
     }

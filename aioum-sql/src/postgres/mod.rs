@@ -3,7 +3,7 @@
 mod server;
 mod types;
 
-use std::{collections::HashMap, error, iter, pin::pin, time::Duration};
+use std::{cell::RefCell, collections::HashMap, error, iter, pin::pin, time::Duration};
 
 use futures_util::{
     TryStreamExt,
@@ -37,34 +37,34 @@ const SETTINGS: &str = "SELECT set_config('synchronous_commit', 'on', false)
 #[derive(Debug)]
 pub(crate) struct Connection {
     client: Client,
-    statements: HashMap<String, Statement>,
+    statements: RefCell<HashMap<String, Statement>>,
 }
 
 impl Connection {
-    pub fn open(server: &Server, format: &Format) -> Result<Self> {
-        let (config, tls) = (server.config().clone(), server.tls()?);
+    pub fn connect(server: &Server) -> Result<Self> {
+        let config = server.config().clone();
+        let tls = server.tls()?;
         let connecting =
             AbortOnDropHandle::new(tokio::spawn(async move { config.connect(tls).await }));
         let connected = wait(async { Ok(connecting.await) })?.map_err(|_| stopping())?;
         let (client, driver) = explain(connected)?;
         // It ends when the client is dropped. Its failure reaches the client's next request.
         tokio::spawn(driver);
-        let mut connection = Self { client, statements: HashMap::new() };
-        connection.script(SETTINGS)?;
-        connection.enter_schema(format).map(|()| connection)
+        let connection = Self { client, statements: RefCell::default() };
+        connection.script(SETTINGS).map(|()| connection)
     }
 
     pub fn script(&self, sql: &str) -> Result<()> {
         wait(self.client.batch_execute(sql))
     }
 
-    pub fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
+    pub fn execute(&self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
         let statement = self.prepared(sql)?;
         wait(self.client.execute_raw(&statement, params))
     }
 
     pub fn query<T>(
-        &mut self,
+        &self,
         sql: &str,
         params: &[Value<'_>],
         read: &mut impl FnMut(Row<'_>) -> Result<T>,
@@ -76,42 +76,51 @@ impl Connection {
         rows.iter().map(|row| read(Row::Postgres(row))).collect()
     }
 
-    fn prepared(&mut self, sql: &str) -> Result<Statement> {
-        if !self.statements.contains_key(sql) {
-            self.statements.insert(sql.to_owned(), wait(self.client.prepare(sql))?);
+    fn prepared(&self, sql: &str) -> Result<Statement> {
+        let mut statements = self.statements.borrow_mut();
+        if !statements.contains_key(sql) {
+            statements.insert(sql.to_owned(), wait(self.client.prepare(sql))?);
         }
-        Ok(self.statements[sql].clone())
+        Ok(statements[sql].clone())
     }
 
-    /// Creates the store's schema or checks its version, while no other process does.
-    fn enter_schema(&mut self, format: &Format) -> Result<()> {
-        let Format { name, id, version, postgres: tables, .. } = *format;
-        let (schema, lock) = (format!("aioum_{}", name.replace(' ', "_")), i32::from_be_bytes(id));
+    /// Creates the store's schema or migrates it, in one transaction and while no other process does.
+    pub fn enter_schema(&self, format: &Format) -> Result<()> {
+        let schema = format!("aioum_{}", format.name.replace(' ', "_"));
         self.script(&format!(
             "SET search_path = {schema}; BEGIN ISOLATION LEVEL READ COMMITTED;
-            SELECT pg_advisory_xact_lock({lock})"
+            SELECT pg_advisory_xact_lock({})",
+            format.number()
         ))?;
         let listing = "SELECT relname::text FROM pg_namespace
             LEFT JOIN pg_class ON relnamespace = pg_namespace.oid WHERE nspname = $1::text";
-        let found =
+        let tables =
             self.query(listing, &[(&schema).into()], &mut |row| row.get::<Option<String>>(0))?;
-        if found.is_empty() {
+        if tables.is_empty() {
             self.script(&format!("CREATE SCHEMA {schema}"))?;
         }
+        let store = format!("the schema {schema}");
         // An empty schema is taken over: a role that may create none is given one.
-        if found.iter().all(Option::is_none) {
-            self.script(&format!(
+        let steps = if tables.iter().all(Option::is_none) {
+            self.script(
                 "CREATE TABLE store_format (version BIGINT NOT NULL);
-                INSERT INTO store_format VALUES ({version}); {tables}"
-            ))?;
-        } else if !found.iter().flatten().any(|table| table == "store_format") {
-            return Err(Error::Foreign(schema));
+                INSERT INTO store_format VALUES (0)",
+            )?;
+            format.steps
+        } else if tables.iter().flatten().any(|table| table == "store_format") {
+            let versions = "SELECT version FROM store_format";
+            let [found] = self.query(versions, &[], &mut |row| row.get(0))?[..] else {
+                return Err(Error::Damaged(format!("{store} does not state one format")));
+            };
+            format.steps_after(found, &store)?
+        } else {
+            return Err(Error::Foreign { store, name: format.name });
+        };
+        if !steps.is_empty() {
+            steps.iter().try_for_each(|step| self.script(step.postgres))?;
+            self.script(&format!("UPDATE store_format SET version = {}", format.version()))?;
         }
-        match self.query("SELECT version FROM store_format", &[], &mut |row| row.get(0))?[..] {
-            [found] if found == i64::from(version) => self.script("COMMIT"),
-            [found] => Err(Error::Version { schema, found, supported: version }),
-            _ => Err(Error::Damaged(format!("{schema}.store_format does not hold one version"))),
-        }
+        self.script("COMMIT")
     }
 }
 

@@ -1,8 +1,8 @@
 use aioum_devnet::on_both_stores;
-use aioum_sql::{Database, Error, Format, Value, params};
+use aioum_sql::{Error, Value, params};
 use futures_util::future::try_join_all;
 
-use crate::{NOTES, add, ids, open};
+use crate::{add, ids, open};
 
 on_both_stores! {
     values_come_back_as_they_went_in,
@@ -10,7 +10,6 @@ on_both_stores! {
     a_failed_or_panicking_job_leaves_nothing,
     a_read_sees_one_state_and_cannot_write,
     many_may_create_it_at_once,
-    another_version_is_refused_and_kept,
 }
 
 async fn values_come_back_as_they_went_in(url: &str) {
@@ -30,7 +29,7 @@ async fn values_come_back_as_they_went_in(url: &str) {
 
     assert_eq!(add(&notes, u64::MAX).await, Err(Error::TooLarge(u64::MAX)));
     let unsigned = notes.read(|tx| tx.query("SELECT id FROM notes", &[], |row| row.get::<u64>(0)));
-    assert!(matches!(unsigned.await, Err(Error::Damaged(_))));
+    assert!(matches!(unsigned.await, Err(Error::Damaged(_) | Error::DamagedFile { .. })));
 }
 
 async fn batches_of_any_size_are_whole(url: &str) {
@@ -76,7 +75,7 @@ async fn a_read_sees_one_state_and_cannot_write(url: &str) {
     let notes = open(url).await.unwrap();
     let writer = notes.clone();
     let counts = notes.read(move |tx| {
-        let mut count = || tx.query("SELECT count(*) FROM notes", &[], |row| row.get::<u64>(0));
+        let count = || tx.query("SELECT count(*) FROM notes", &[], |row| row.get::<u64>(0));
         let before = count()?;
         tokio::runtime::Handle::current().block_on(add(&writer, 1))?;
         Ok([before, count()?].concat())
@@ -90,13 +89,4 @@ async fn a_read_sees_one_state_and_cannot_write(url: &str) {
 async fn many_may_create_it_at_once(url: &str) {
     try_join_all((0..6).map(async |id| add(&open(url).await?, id).await)).await.unwrap();
     assert_eq!(ids(&open(url).await.unwrap()).await, [0, 1, 2, 3, 4, 5]);
-}
-
-async fn another_version_is_refused_and_kept(url: &str) {
-    let (location, newer) = (url.parse().unwrap(), Format { version: 2, ..NOTES });
-    add(&Database::open(&location, newer).await.unwrap(), 7).await.unwrap();
-
-    let refusal = open(url).await.unwrap_err().to_string();
-    assert!(refusal.ends_with("has format 2, and this release reads format 1"), "{refusal}");
-    assert_eq!(ids(&Database::open(&location, newer).await.unwrap()).await, [7]);
 }

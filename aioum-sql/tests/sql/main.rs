@@ -1,19 +1,20 @@
-//! The same promises on both databases, and what only PostgreSQL needs.
+//! The same promises on both databases, and what only one of them needs.
 
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod both;
+mod files;
+mod migrations;
 mod postgres;
 
-use aioum_sql::{Database, Format, Result, params};
+use aioum_sql::{Database, Format, Result, Step, params};
 
-const NOTES: Format = Format {
-    name: "test notes",
-    id: *b"TNOT",
-    version: 1,
+const CREATE: Step = Step {
     sqlite: "CREATE TABLE notes (id BIGINT PRIMARY KEY, body TEXT, data BLOB)",
     postgres: "CREATE TABLE notes (id BIGINT PRIMARY KEY, body TEXT, data BYTEA)",
 };
+const NOTES: Format =
+    Format { name: "test notes", id: *b"TNOT", first_version: 1, steps: &[CREATE] };
 
 async fn open(url: &str) -> Result<Database> {
     Database::open(&url.parse()?, NOTES).await

@@ -63,7 +63,9 @@ async fn a_wrong_password_or_a_foreign_schema_is_refused() {
 
     let notes = open(&server.url()).await.unwrap();
     notes.write(|tx| tx.execute("DROP TABLE store_format", &[])).await.unwrap();
-    assert_eq!(open(&server.url()).await.unwrap_err(), Error::Foreign("aioum_test_notes".into()));
+    let foreign =
+        Error::Foreign { store: "the schema aioum_test_notes".into(), name: "test notes" };
+    assert_eq!(open(&server.url()).await.unwrap_err(), foreign);
 }
 
 #[tokio::test]

@@ -192,11 +192,6 @@ async fn a_balance_pays_for_exactly_as_many_calls_as_it_covers() {
 #[tokio::test]
 async fn a_settlement_that_a_crash_cut_is_finished_without_its_buyer() {
     let shop = Shop::new(scene!()).await;
-    // A ledger from before this table existed gets it at the next start.
-    shop.start().await.kill().await;
-    let ledger = shop.scene.ledger().await;
-    ledger.write(|db| db.execute("DROP TABLE pending_transfers", &[])).await.unwrap();
-
     let node = shop.start().await;
     shop.on_settle(Fault::Hang);
     let payment = Payment::new(&node).await;

@@ -1,15 +1,20 @@
 //! The SQLite side.
 
-use std::path::{Path, PathBuf};
+mod file;
 
-use aioum_chain::store::{self, StoreError};
-use rusqlite::{CachedStatement, OpenFlags, types::ValueRef};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use crate::{Error, Format, Result, Row, Value, connection::Access};
+use rusqlite::{CachedStatement, ErrorCode, OpenFlags, types::ValueRef};
 
+pub(crate) use self::file::open;
+use crate::{Error, Result, Row, Value, connection::Access};
+
+/// How long to wait for another process's write.
+pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const CACHED_STATEMENTS: usize = 256;
-/// Up to 32 MB of pages for each connection, in place of 2.
-const CACHE_SIZE: &str = "PRAGMA cache_size = -32000";
 
 #[derive(Debug)]
 pub(crate) struct Connection {
@@ -18,21 +23,30 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    /// The writer is opened first and checks the file, so readers need not.
-    pub fn open(path: &Path, format: &Format, access: Access) -> Result<Self> {
-        let Format { name, id, version, sqlite: schema, .. } = *format;
-        let inner = match access {
-            Access::Write => store::open(path, &store::Format { name, id, version, schema })?,
-            Access::Read => {
-                let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-                // The `.` keeps a path that starts with `file:` from being read as a URI.
-                rusqlite::Connection::open_with_flags(Path::new(".").join(path), flags)
-                    .map_err(|error| StoreError::new(path, error))?
-            }
-        };
+    pub fn connect(path: &Path, access: Access) -> Result<Self> {
+        let flags = OpenFlags::SQLITE_OPEN_NO_MUTEX
+            | match access {
+                Access::Read => OpenFlags::SQLITE_OPEN_READ_ONLY,
+                Access::Write => OpenFlags::SQLITE_OPEN_READ_WRITE,
+            };
+        // The `.` keeps a path that starts with `file:` from being read as a URI.
+        let inner = rusqlite::Connection::open_with_flags(Path::new(".").join(path), flags)
+            .and_then(|inner| inner.busy_timeout(BUSY_TIMEOUT).map(|()| inner))
+            .map_err(|error| explain(path, error))?;
         inner.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-        inner.execute_batch(CACHE_SIZE).map_err(|error| StoreError::new(path, error))?;
         Ok(Self { inner, path: path.to_owned() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        !self.inner.is_autocommit()
+    }
+
+    pub fn script(&self, sql: &str) -> Result<()> {
+        self.inner.execute_batch(sql).map_err(|error| self.failed(error))
     }
 
     pub fn execute(&self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
@@ -47,7 +61,8 @@ impl Connection {
         read: &mut impl FnMut(Row<'_>) -> Result<T>,
     ) -> Result<Vec<T>> {
         let mut statement = self.bound(sql, params).map_err(|error| self.failed(error))?;
-        let (mut rows, mut all) = (statement.raw_query(), Vec::new());
+        let mut rows = statement.raw_query();
+        let mut all = Vec::new();
         while let Some(row) = rows.next().map_err(|error| self.failed(error))? {
             all.push(read(Row::Sqlite(row))?);
         }
@@ -74,7 +89,17 @@ impl Connection {
     }
 
     fn failed(&self, error: rusqlite::Error) -> Error {
-        StoreError::new(&self.path, error).into()
+        explain(&self.path, error)
+    }
+}
+
+fn explain(path: &Path, error: rusqlite::Error) -> Error {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull) => Error::DiskFull { path: path.to_owned() },
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+            Error::damaged_file(path, error)
+        }
+        _ => Error::File { path: path.to_owned(), reason: error.to_string() },
     }
 }
 
