@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Mutex};
 use aioum_core::{
     B256, CallId, Domain, Session, SessionId, SessionStatus, Timestamp,
     node::{self, Ledger, Policy, Position, Record},
+    relay::SettlementRating,
 };
 use tokio::sync::Notify;
 
@@ -20,6 +21,8 @@ pub(crate) struct Account {
     pub(super) state: Mutex<State>,
     /// Told when this process ends a call or sees a change on chain.
     pub(super) changed: Notify,
+    /// The payer's rating, to send with the settlement. If it is lost, the payer sends its own.
+    pub(super) rating: Mutex<Option<SettlementRating>>,
 }
 
 #[derive(Debug)]
@@ -78,7 +81,7 @@ impl node::Journal for Pen<'_> {
 
 impl Account {
     pub(super) fn new(state: State) -> Self {
-        Self { state: state.into(), changed: Notify::new() }
+        Self { state: state.into(), changed: Notify::new(), rating: Mutex::default() }
     }
 
     /// The session as the chain last showed it.

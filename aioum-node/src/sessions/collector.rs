@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use aioum_chain::{Error as ChainError, Revert, Sender, contracts::PaymentManager};
-use aioum_core::{Redemption, SessionId, node::Policy};
+use aioum_core::{Redemption, SessionId, node::Policy, relay::SettlementRating};
 use tokio::{
     sync::watch,
     time::{self, Instant},
@@ -11,7 +11,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Book, account::Account, page::Page};
-use crate::{Error, metrics::Metrics, store::Selection};
+use crate::{Error, lock, metrics::Metrics, store::Selection};
 
 const BATCH: usize = 50;
 /// The seconds before a redemption that the contract refused is tried again. They double each time.
@@ -108,10 +108,15 @@ impl Collector {
         // No redemption may be seen before the charges under it are durable.
         self.book.journal.flush_all().await?;
         let redemptions: Vec<_> = batch.iter().map(|(_, redemption)| *redemption).collect();
+        let ratings: HashMap<_, _> = batch
+            .iter()
+            .filter(|(_, redemption)| redemption.close)
+            .filter_map(|(account, sent)| Some((sent.session_id, (*lock(&account.rating))?)))
+            .collect();
         let mut parts: Vec<_> = redemptions.chunks(BATCH).collect();
         while let Some(part) = parts.pop() {
             self.unsure = true;
-            match self.send(part).await {
+            match self.send(part, &ratings).await {
                 // Payees that refuse their refunds can make a batch too dear, or run it out of gas.
                 Err(Error::Chain(ChainError::GasTooHigh { .. } | ChainError::Reverted(_)))
                     if part.len() > 1 =>
@@ -152,9 +157,15 @@ impl Collector {
     }
 
     /// Sends a batch, and returns when the book shows what it did.
-    async fn send(&self, batch: &[Redemption]) -> Result<(), Error> {
+    async fn send(
+        &self,
+        batch: &[Redemption],
+        ratings: &HashMap<SessionId, SettlementRating>,
+    ) -> Result<(), Error> {
         let chain = self.sender.chain();
-        let receipt = self.sender.send(chain.redeem_call(batch)).await?;
+        let sessions = batch.iter().map(|redemption| redemption.session_id);
+        let ratings: Vec<_> = sessions.filter_map(|id| Some((id, *ratings.get(&id)?))).collect();
+        let receipt = self.sender.send(chain.redeem_and_rate_call(batch, &ratings)).await?;
         tracing::info!(sessions = batch.len(), tx = %receipt.tx_hash, "collected");
         self.metrics.collections.inc();
         while self.book.view.refresh(None).await?.head < Some(receipt.block_number) {}

@@ -203,6 +203,11 @@ impl Till {
             let words = "settling needs the payer's or the operator's CloseSession signature";
             return Err(Refused::new(Reason::Forbidden, words));
         }
+        let domain = book.journal.domain();
+        if let Some(rating) = request.rating.filter(|rating| rating.is_signed_for(domain, &session))
+        {
+            *lock(&account.rating) = Some(rating);
+        }
         let mut failures = self.collect_failures.clone();
         failures.mark_unchanged();
         let close = |page: &mut Page<'_>| {

@@ -3,6 +3,7 @@
 use aioum_chain::keys;
 use aioum_core::{
     Asset, ETH, Payment, SessionId, U256, Voucher, parse_challenge,
+    relay::SettlementRating,
     wire::{Offer, Reason, SettleRequest, header, x402::PaymentRequired},
 };
 use aioum_devnet::testing::{USDC, key};
@@ -230,4 +231,19 @@ async fn only_a_party_can_sign_for_a_settlement() {
         assert_eq!(post(&node, "/settle", &by(party)).await.json()["cumulativeAmount"], "1000000");
     }
     settle(&node, SessionId(U256::ONE)).await.assert_refused(402, Reason::UnknownSession);
+}
+
+#[tokio::test]
+async fn a_rating_rides_with_the_settlement_however_bad_unless_it_is_forged() {
+    let scene = scene!();
+    let (net, node) = (&scene.net, scene.start().await);
+    for forged in [false, true] {
+        let bound = Bound::open(net, &node, 5).await;
+        bound.call(&node, "echo", &json!({"text": "hello"})).await;
+        let mut request = SettleRequest::from(bound.payer.lock().unwrap().close_request());
+        let rating = SettlementRating::new(&bound.payer.lock().unwrap(), 0);
+        request.rating = Some(SettlementRating { score: u8::from(forged), ..rating });
+        assert_eq!(post(&node, "/settle", &request).await.json()["cumulativeAmount"], "1000000");
+        assert_eq!(net.chain().is_rated(bound.id).await.unwrap(), !forged);
+    }
 }
