@@ -31,6 +31,9 @@ pub struct SessionReport {
     pub in_escrow: Amount,
     /// What has come back.
     pub refunded: Amount,
+    /// What facilitators were paid for its deposits, on top of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relay_fees: Option<Amount>,
     /// Until the close, the chain's time after which the escrow can be reclaimed without the node.
     pub deadline: Option<Timestamp>,
     /// Whether a running agent looks after it.
@@ -93,6 +96,7 @@ impl SessionReport {
             spent: amount(spent),
             in_escrow: amount(if closed { 0 } else { deposited - spent }),
             refunded: amount(if closed { deposited - spent } else { 0 }),
+            relay_fees: (record.fees_paid > 0).then(|| amount(record.fees_paid)),
             deadline: (!closed && deposited > 0).then_some(record.deadline),
             in_use,
         }

@@ -2,9 +2,9 @@
 
 use aioum_chain::{At, Call, now, unblock};
 use aioum_core::{
-    Bytes, ETH, PERMIT2, Signature, SignerError, SigningRequest,
+    Bytes, ETH, PERMIT2, Signature, SignerError, SigningRequest, Units,
     funding::{Authorization, Deposit, Pull, TokenDomain},
-    relay::Relayed,
+    relay::{RelayFee, Relayed},
 };
 
 use super::Buyer;
@@ -27,17 +27,18 @@ impl Buyer {
         session: &Session,
         record: &mut Record,
         deposit: Deposit,
+        relay_fee: Option<RelayFee>,
     ) -> Result<aioum_core::Session> {
         let (keeper, chain) = (&self.keeper, &self.keeper.chain);
         let opens = matches!(deposit, Deposit::Open(_));
         let before = if opens { 0 } else { record.deposited };
         let done = |seen: &aioum_core::Session| seen.deposited > before;
-        if let Some(pull) = self.pull(&deposit).await? {
+        let fee = relay_fee.map_or(0, |fee| fee.amount);
+        if let Some(pull) = self.pull(deposit.units() + fee).await? {
             self.check_gas(chain.network().facilitator_url().is_none()).await?;
             let expires = chain.head().await?.timestamp.max(now()) + AUTHORIZED_SECONDS;
             let (domain, asset) = (*chain.domain(), self.budget.asset);
-            let authorization =
-                Authorization { domain, asset, deposit, relay_fee: None, pull, expires };
+            let authorization = Authorization { domain, asset, deposit, relay_fee, pull, expires };
             let relayed = authorization.signed(&self.sign(authorization.request()).await?);
             let delegates = chain.code(self.client).await?.starts_with(&DELEGATION_MARK);
             if !delegates || self.would_succeed(&relayed).await? {
@@ -45,7 +46,11 @@ impl Buyer {
                 if opens {
                     keeper.change(session, record, |r| r.authorized_until = expires).await?;
                 }
-                return keeper.relay(session.id, &relayed, done).await;
+                let seen = keeper.relay(session.id, &relayed, done).await?;
+                if fee > 0 && keeper.has_sent(&relayed).await {
+                    keeper.change(session, record, |record| record.fee_pending = 0).await?;
+                }
+                return Ok(seen);
             }
         }
         self.check_open()?;
@@ -53,11 +58,32 @@ impl Buyer {
             keeper.change(session, record, |record| record.sent_directly = true).await?;
         }
         let key = if opens { record.open_key() } else { format!("top up {} {before}", record.id) };
-        keeper.watch(session.id, &done, self.send_directly(&key, &deposit)).await
+        let seen = keeper.watch(session.id, &done, self.send_directly(&key, &deposit)).await?;
+        keeper.change(session, record, |record| record.fee_pending = 0).await?;
+        Ok(seen)
+    }
+
+    /// What the facilitator asks for a deposit of at least `least`, if it would carry one.
+    pub(super) async fn relay_fee(&self, least: Units) -> Result<Option<RelayFee>> {
+        if self.pull(least).await?.is_none() {
+            return Ok(None);
+        }
+        // Should it be down, the deposit finds that out, and takes the other way.
+        let Some(health) = self.keeper.facilitator_health().await else { return Ok(None) };
+        match health.relay_fee() {
+            Ok(fee) => Ok(fee),
+            Err(error) if self.keeper.chain.balance(ETH, self.client).await? == 0 => {
+                Err(Error::DepositFailed { reason: error.to_string() })
+            }
+            Err(error) => {
+                tracing::warn!(%error, "the agent pays for its own gas");
+                Ok(None)
+            }
+        }
     }
 
     /// `None` if the client has to send the deposit itself.
-    async fn pull(&self, deposit: &Deposit) -> Result<Option<Pull>> {
+    async fn pull(&self, units: Units) -> Result<Option<Pull>> {
         if self.token == ETH {
             return Ok(None);
         }
@@ -66,7 +92,7 @@ impl Buyer {
         }
         // Permit2 is used where the user has approved it. No allowance is ever left standing for it.
         let allowance = self.keeper.chain.allowance(self.token, self.client, PERMIT2).await?;
-        Ok((allowance >= deposit.units()).then_some(Pull::Permit2))
+        Ok((allowance >= units).then_some(Pull::Permit2))
     }
 
     pub(super) async fn token_domain(&self) -> Result<Option<&TokenDomain>> {

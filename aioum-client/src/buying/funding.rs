@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use aioum_chain::{At, keys, random};
-use aioum_core::{Asset, SessionStatus, Terms, TopUp, Units, funding::Deposit, wire::Offer};
+use aioum_core::{
+    Asset, SessionStatus, Terms, TopUp, Units, funding::Deposit, relay::RelayFee, wire::Offer,
+};
 
 use super::{
     Buyer,
@@ -30,6 +32,8 @@ pub(super) enum Step {
     WaitForWindow,
     /// For what happens elsewhere: in another session, another process or on chain.
     Poll(Error),
+    /// For the node to free a slot.
+    WaitForSlot(Error),
 }
 
 impl Buyer {
@@ -57,8 +61,14 @@ impl Buyer {
         if let Trust::AfterSettling(obstacle) = self.trust(operator).await? {
             return Ok((turn, Step::Poll(obstacle)));
         }
-        let wish = self.wish(price, price, price.saturating_mul(DEPOSIT_CALLS)).await?;
-        let wish = Wish { parts: self.parts_for(&lane.target), ..wish };
+        let usual = price.saturating_mul(DEPOSIT_CALLS);
+        let (full, wish) = tokio::try_join!(
+            self.lack_of_slots(&lane.target, operator),
+            self.deposit_wish(&lane.target, price, price, usual)
+        )?;
+        if let Some(full) = full {
+            return Ok((turn, Step::WaitForSlot(full)));
+        }
 
         let (domain, key) = (*self.keeper.chain.domain(), keys::generate());
         let (client, token, asset) = (self.client, self.token, self.budget.asset);
@@ -85,8 +95,8 @@ impl Buyer {
             };
             let session =
                 turn.insert(this.keeper.keep(stored, this.closed.is_cancelled())?).clone();
-            this.open_on_chain(&session, &mut *session.record.lock().await).await?;
-            Ok((turn, Step::Again))
+            let record = &mut *session.record.lock().await;
+            Ok((turn, this.open_on_chain(&session, record, wish.relay_fee).await?))
         };
         self.keeper.tasks.see_through(open).await
     }
@@ -122,15 +132,25 @@ impl Buyer {
         if let Trust::AfterSettling(obstacle) = self.trust(operator).await? {
             return Ok((turn, Step::Poll(obstacle)));
         }
-        let wish = self.wish(price, missing, seen.map_or(0, |seen| seen.deposited)).await?;
-        let wish = Wish { parts: self.parts_for(&session.target), ..wish };
+        if seen.is_none()
+            && let Some(full) = self.lack_of_slots(&session.target, operator).await?
+        {
+            return Ok((turn, Step::WaitForSlot(full)));
+        }
+        let usual = seen.map_or(0, |seen| seen.deposited);
+        let wish = self.deposit_wish(&session.target, price, missing, usual).await?;
 
         let (this, session) = (self.clone(), session.clone());
         let refill = async move {
             let record = &mut *session.record.lock().await;
             let step = match seen {
                 _ if session.retired.is_cancelled() => Step::Again,
-                None => this.open_on_chain(&session, record).await.map(|()| Step::Again)?,
+                // The facilitator now asks for more than was set aside.
+                None if wish.fee() > record.fees_paid + record.fee_pending => {
+                    session.retire();
+                    Step::Again
+                }
+                None => this.open_on_chain(&session, record, wish.relay_fee).await?,
                 Some(seen) if seen.deposited.min(record.reserved) > session.funds() => {
                     this.note_funds(&session, record, &seen).await.map(|()| Step::Again)?
                 }
@@ -155,15 +175,21 @@ impl Buyer {
 
     /// The same terms open one session however often they are sent, so a failed open is tried
     /// again under its own reservation.
-    async fn open_on_chain(&self, session: &Session, record: &mut Record) -> Result<()> {
+    async fn open_on_chain(
+        &self,
+        session: &Session,
+        record: &mut Record,
+        fee: Option<RelayFee>,
+    ) -> Result<Step> {
         if session.retired.is_cancelled() {
-            return Ok(());
+            return Ok(Step::Again);
         }
-        let error = match self.deposit(session, record, Deposit::Open(session.terms)).await {
-            Ok(seen) => return self.note_funds(session, record, &seen).await,
+        let error = match self.deposit(session, record, Deposit::Open(session.terms), fee).await {
+            Ok(seen) => return self.note_funds(session, record, &seen).await.map(|()| Step::Again),
             Err(error) => error,
         };
-        if error.refuses_terms() {
+        let is_full = error.is_node_full();
+        if error.refuses_terms() && !is_full {
             session.retire();
         }
         let signed = record.authorized_until != 0 || record.sent_directly;
@@ -172,7 +198,12 @@ impl Buyer {
         } else {
             self.keeper.change(session, record, |record| record.phase = Phase::Unconfirmed).await?;
         }
-        Err(error)
+        if !is_full {
+            return Err(error);
+        }
+        let operator = session.terms.operator;
+        let full = format!("others took the last sessions that the stake of {operator} allows");
+        Ok(Step::WaitForSlot(Error::not_served(full)))
     }
 
     async fn top_up(&self, session: &Session, record: &mut Record, wish: Wish) -> Result<Step> {
@@ -189,9 +220,12 @@ impl Buyer {
             }
         };
         let top_up = TopUp { session_id: session.id, deposited: record.deposited, amount };
-        match self.deposit(session, record, Deposit::TopUp(session.terms, top_up)).await {
+        match self
+            .deposit(session, record, Deposit::TopUp(session.terms, top_up), wish.relay_fee)
+            .await
+        {
             Ok(seen) => self.note_funds(session, record, &seen).await?,
-            Err(error) if error.refuses_terms() => session.retire(),
+            Err(error) if error.refuses_terms() || error.is_node_full() => session.retire(),
             Err(error) => return Err(error),
         }
         Ok(Step::Again)
@@ -229,7 +263,20 @@ impl Buyer {
             most: self.options.deposit.map_or(usual, |deposit| deposit.units).max(least),
             price,
             parts: 1,
+            relay_fee: None,
         })
+    }
+
+    async fn deposit_wish(
+        &self,
+        target: &Target,
+        price: Units,
+        least: Units,
+        usual: Units,
+    ) -> Result<Wish> {
+        let (wish, relay_fee) =
+            tokio::try_join!(self.wish(price, least, usual), self.relay_fee(least))?;
+        Ok(Wish { parts: self.parts_for(target), relay_fee, ..wish })
     }
 
     /// A node from the market that dies with its deposit must leave enough to go elsewhere.
@@ -244,13 +291,13 @@ impl Buyer {
             true => Error::InsufficientBalance {
                 account: self.client,
                 balance: amount(wish.balance),
-                needed: amount(wish.least),
+                needed: amount(wish.least + wish.fee()),
             },
             false => Error::BudgetExceeded {
                 budget: self.options.budget,
                 spent: amount(usage.spent),
                 held: amount(usage.held.saturating_sub(usage.spent)),
-                price: amount(wish.price),
+                price: amount(wish.price + wish.fee()),
             },
         };
         self.inherit().await?;

@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use aioum_core::{Call, ServiceId, wire::Offer};
@@ -22,6 +23,10 @@ use crate::{
 const REMEMBERED: usize = 4096;
 /// A call gives up after this many sessions that closed before they served anybody.
 const UNUSED_SESSIONS: u32 = 2;
+/// How often a full node is asked again.
+const SLOT_POLL: Duration = Duration::from_secs(1);
+/// A node from the market gets this long to free a slot, since another may have one.
+const MARKET_SLOT_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Lane {
     pub target: Target,
@@ -108,6 +113,7 @@ impl Buyer {
         let mut turn = lane.turn.clone().lock_owned().await;
         let (mut listing, mut unused_sessions) = (None, 0);
         let mut place = Place(None);
+        let mut full_since = None;
         loop {
             self.check_open()?;
             let session = (*turn).clone();
@@ -153,6 +159,19 @@ impl Buyer {
                 Step::Wait(obstacle) => (Some(obstacle), false),
                 Step::WaitForWindow => (None, true),
                 Step::Poll(obstacle) => (Some(obstacle), true),
+                Step::WaitForSlot(full) => {
+                    let waited = full_since.get_or_insert_with(Instant::now).elapsed();
+                    if lane.target.seller().is_some()
+                        && waited >= MARKET_SLOT_WAIT.min(deadline.whole / 2)
+                    {
+                        return Err(full);
+                    }
+                    *lock(&lane.obstacle) = Some(full);
+                    // An open that lost the race for a slot says nothing against the node.
+                    turn.take_if(|session| session.retired.is_cancelled());
+                    self.closed.run_until_cancelled(tokio::time::sleep(SLOT_POLL)).await;
+                    continue;
+                }
             };
             *lock(&lane.obstacle) = obstacle;
             let changed = OptionFuture::from(changed);

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use aioum_chain::{
-    HelloError, Service, chain_name, contracts::StakingManager, fetch::FetchError, verify_node,
-};
+use aioum_chain::{HelloError, Service, chain_name, fetch::FetchError, verify_node};
 use aioum_core::{Address, Hello, ServiceId, Units, wire::Offer};
 use backon::Retryable;
 
@@ -114,25 +112,32 @@ impl Buyer {
             _ => self.options.permit(operator, price)?,
         }
 
-        let deployed = chain.deployments();
-        let room = async {
-            Ok(tokio::try_join!(
-                chain
-                    .call(deployed.staking_manager, StakingManager::maxConcurrentCall { operator }),
-                chain.open_sessions(operator),
-            )?)
-        };
-        let ((capacity, open), (hello, node_key)) =
-            tokio::try_join!(room, self.hello(target, operator))?;
-        if capacity.is_zero() {
+        let is_active = async { Ok(chain.is_active_node(operator).await?) };
+        let (is_active, (hello, node_key)) =
+            tokio::try_join!(is_active, self.hello(target, operator))?;
+        if !is_active {
             return Err(bad(format!("belongs to {operator}, which has too little stake")));
         }
-        if open >= capacity.saturating_to() {
-            let full =
-                format!("operator {operator} has all the {capacity} sessions its stake allows");
-            return Err(Error::not_served(full));
-        }
         Ok(Listing { service_id, operator, price, hello, node_key })
+    }
+
+    /// Says so if an operator has no slot for another session.
+    pub(super) async fn lack_of_slots(
+        &self,
+        target: &Target,
+        operator: Address,
+    ) -> Result<Option<Error>> {
+        let chain = &self.keeper.chain;
+        let (open, most) =
+            tokio::try_join!(chain.open_sessions(operator), chain.max_sessions(operator))?;
+        // With no stake at all there is nothing to wait for, and the contract says so.
+        if open < most || most == 0 {
+            return Ok(None);
+        }
+        // This tells a full node that somebody is waiting.
+        self.hello(target, operator).await?;
+        let full = format!("operator {operator} has all the {most} sessions its stake allows");
+        Ok(Some(Error::not_served(full)))
     }
 
     /// The node's proof, and the key that it proves.

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use aioum_chain::{At, now};
 use aioum_core::{
     Experience, SessionId, SessionStatus,
-    relay::{Reclaim, Relayed},
+    relay::{Reclaim, Relayed, SettlementRating},
     wire::SettleRequest,
 };
 use futures_util::future::join_all;
@@ -29,6 +29,8 @@ const GRACE: Duration = Duration::from_secs(3);
 const LATER_TRY: Duration = Duration::from_secs(3);
 /// How long after a close the node is asked for results that it billed. It keeps them so long.
 const RESULT_SECONDS: u64 = 3600;
+/// An operator's first score. A rating below it is one that a node would rather put off.
+const NEUTRAL_SCORE: u8 = 50;
 
 impl Keeper {
     /// Closes a session once it has retired, and follows it until that is final.
@@ -159,6 +161,12 @@ impl Keeper {
             seen = self.leave(session, seen).await?;
         }
         if !is_closed(&seen) {
+            let score = session.progress().experience.score();
+            if let Some(score) =
+                score.filter(|score| *score < NEUTRAL_SCORE && seen.close_requested)
+            {
+                self.rate(session, record, score).await?;
+            }
             return Ok(());
         }
         session.closed.cancel();
@@ -184,7 +192,11 @@ impl Keeper {
         if seen.status != SessionStatus::Open {
             return seen;
         }
-        let request = SettleRequest::from(session.payer(|payer| payer.close_request()));
+        let score = session.progress().experience.score();
+        let request = session.payer(|payer| SettleRequest {
+            rating: score.map(|score| SettlementRating::new(payer, score)),
+            ..payer.close_request().into()
+        });
         let timeout = if phase == Phase::Leaving { LATER_TRY } else { self.block_wait() };
         let ask = async {
             let (client, url) = (self.http_for(&session.target)?, session.target.route("settle"));
@@ -204,9 +216,11 @@ impl Keeper {
         seen: aioum_core::Session,
     ) -> Result<aioum_core::Session> {
         let id = session.id;
-        if self.chain.head().await?.timestamp > seen.deadline {
+        if seen.status != SessionStatus::Open {
+            Ok(seen)
+        } else if self.chain.head().await?.timestamp > seen.deadline {
             self.relay(id, &Relayed::Reclaim(Reclaim { session_id: id }), is_closed).await
-        } else if seen.status == SessionStatus::Open && !seen.close_requested {
+        } else if !seen.close_requested {
             let (url, deadline) = (&session.target, seen.deadline);
             tracing::warn!(%url, deadline, "the node did not settle, so the refund waits");
             let request = Relayed::RequestClose(session.payer(|payer| payer.close_request()));
@@ -235,15 +249,24 @@ impl Keeper {
         if record.clears_open_calls(&progress) {
             session.cleared.cancel();
         }
-        let score = Experience { overcharged: record.overcharged, ..progress.experience }.score();
-        if let Some(score) = score.filter(|_| !record.rated) {
+        match (Experience { overcharged: record.overcharged, ..progress.experience }).score() {
+            Some(score) => self.rate(session, record, score).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Rates the operator by a transaction of its own, unless the settlement carried the rating.
+    async fn rate(&self, session: &Session, record: &mut Record, score: u8) -> Result<()> {
+        if record.rated {
+            return Ok(());
+        }
+        if !self.chain.is_rated(session.id).await.unwrap_or(false) {
             let rating = Relayed::Rate(session.payer(|payer| payer.rating(score)));
             if let Err(error) = self.relay_unwatched(&rating).await {
                 tracing::debug!(session = %session.id, %error, "the operator was not rated");
             }
-            self.change(session, record, |record| record.rated = true).await?;
         }
-        Ok(())
+        self.change(session, record, |record| record.rated = true).await
     }
 
     /// Forgets a session that is not on chain, once nothing can put it there.

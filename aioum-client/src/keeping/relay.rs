@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
-use aioum_chain::{At, Sender, SenderOptions, Url};
-use aioum_core::{Session, SessionId, relay::Relayed};
+use aioum_chain::{At, Call, Sender, SenderOptions, Url};
+use aioum_core::{
+    Session, SessionId,
+    relay::{RelayHealth, Relayed},
+};
 use backon::Retryable;
 
 use super::Keeper;
@@ -17,6 +20,9 @@ use crate::{
 const BLOCK_POLLS: u32 = 30;
 /// The devnet polls ten times as often, and a busy machine still needs its time.
 const SHORTEST_WAIT: Duration = Duration::from_secs(10);
+const HEALTH_WAIT: Duration = Duration::from_secs(5);
+/// The contract's error for a node that has no slot.
+const NODE_FULL: &str = "NodeAtCapacity";
 
 /// A request that a node or a facilitator did not carry out.
 struct Declined {
@@ -27,7 +33,7 @@ struct Declined {
 impl Keeper {
     /// Has `relayed` mined, and gives the session once the chain shows that it is `done`.
     ///
-    /// Nobody's word counts here but the chain's, so a lost reply is no failure.
+    /// Only the chain's word counts for that, so a lost reply is no failure.
     pub async fn relay(
         &self,
         id: SessionId,
@@ -37,6 +43,7 @@ impl Keeper {
         let facilitator = match self.chain.network().facilitator_url() {
             Some(url) => match self.watch(id, &done, self.ask_facilitator(url, relayed)).await {
                 Ok(session) => return Ok(session),
+                Err(error) if error.is_node_full() => return Err(error),
                 Err(error) => Some(error),
             },
             None => None,
@@ -97,14 +104,28 @@ impl Keeper {
 
     async fn send_relayed(&self, relayed: &Relayed) -> Result<()> {
         let (_, call) = self.chain.relayed_call(relayed).await?;
-        // Keyed, so that one that is stuck is waited for and not sent a second time.
-        let key = format!("relay {}", aioum_core::response_hash(&call.data));
-        Ok(self.sender().await?.send_once(&key, call).await.map(drop)?)
+        Ok(self.sender().await?.send_once(&key_of(&call), call).await.map(drop)?)
+    }
+
+    /// Whether it was the payer's own transaction that carried `relayed`, for certain.
+    pub async fn has_sent(&self, relayed: &Relayed) -> bool {
+        let mined = async {
+            let sender = self.sender.get()?;
+            let (_, call) = self.chain.relayed_call(relayed).await.ok()?;
+            sender.find(&key_of(&call)).await.ok()??.mined().await.ok()
+        };
+        mined.await.is_some()
+    }
+
+    /// `None` if there is no facilitator, or no answer from it.
+    pub async fn facilitator_health(&self) -> Option<RelayHealth> {
+        let url = route(self.chain.network().facilitator_url()?, "/health");
+        let request = self.http.get(url).timeout(HEALTH_WAIT);
+        serde_json::from_slice(transport::receive(request, SMALL_REPLY).await.ok()?.bytes()).ok()
     }
 
     async fn ask_facilitator(&self, base: &Url, relayed: &Relayed) -> Result<()> {
-        let mut url = base.clone();
-        url.set_path(&format!("{}{}", base.path().trim_end_matches('/'), relayed.path()));
+        let url = route(base, relayed.path());
         Self::ask(&self.http, url, transport::to_json(relayed), self.block_wait()).await
     }
 
@@ -128,6 +149,10 @@ impl Keeper {
                 })?;
             match received.status {
                 200 => Ok(()),
+                400 if transport::tree(received.bytes())["revert"] == NODE_FULL => Err(Declined {
+                    error: Error::not_served("the node has no slot for another session"),
+                    passing: false,
+                }),
                 status => Err(Declined {
                     error: received.complaint_of(&url),
                     passing: status == 429 || status >= 500,
@@ -139,12 +164,33 @@ impl Keeper {
     }
 }
 
+/// Names the payer's own transaction, so that one that is stuck is not sent a second time.
+fn key_of(call: &Call) -> String {
+    format!("relay {}", aioum_core::response_hash(&call.data))
+}
+
+fn route(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
+    url
+}
+
 impl Error {
+    /// Whether a deposit failed for want of a slot, as the facilitator or the contract says.
+    pub(crate) fn is_node_full(&self) -> bool {
+        match self {
+            Self::NotServed { .. } => true,
+            Self::ChainFailed(error) => error.revert().is_some_and(|r| r.name() == Some(NODE_FULL)),
+            _ => false,
+        }
+    }
+
     fn not_relayed(facilitator: &Self, own: &Self) -> Self {
         let said = match facilitator {
             Self::Refused { reason } => reason.clone(),
-            other => other.to_string(),
+            other => other.what_happened(),
         };
+        let own = own.what_happened();
         let reason = format!("the facilitator failed ({said}), and so did a transaction: {own}");
         Self::DepositFailed { reason }
     }

@@ -5,7 +5,7 @@ use aioum_chain::{
     rusqlite::{self, params},
     store::StoreError,
 };
-use aioum_core::{Amount, Units};
+use aioum_core::{Amount, Units, relay::RelayFee};
 
 use super::{Budget, Db, FOLDER_BUDGET, Phase, Progress, Record, Records, Stored, parsed};
 
@@ -25,6 +25,14 @@ pub(crate) struct Wish {
     pub price: Units,
     /// It takes one of this many parts of what is free, or `least` if that is more.
     pub parts: Units,
+    /// It is set aside besides the grant.
+    pub relay_fee: Option<RelayFee>,
+}
+
+impl Wish {
+    pub fn fee(&self) -> Units {
+        self.relay_fee.map_or(0, |fee| fee.amount)
+    }
 }
 
 pub(crate) enum Grant<T> {
@@ -73,7 +81,8 @@ impl Records {
     ) -> Result<Grant<Stored>, StoreError> {
         self.write(move |db| {
             db.grant(&wish, db.account(&wish.budget)?, |deposit| {
-                let (record, budget) = (session_for(deposit), wish.budget.name.clone());
+                let record = Record { fee_pending: wish.fee(), ..session_for(deposit) };
+                let budget = wish.budget.name.clone();
                 let (number, owner) = (db.insert(&budget, &record)?, db.scope.owner.name.clone());
                 let progress = Progress::default();
                 Ok(Stored { number, budget, owner, wanted: false, record, progress })
@@ -94,10 +103,11 @@ impl Records {
         self.write(move |db| {
             let mut account = db.account(&wish.budget)?;
             account.sessions.retain(|session| session.number != number);
-            let unused = record.reserved.saturating_sub(record.deposited);
+            let unused = record.reserved.saturating_sub(record.deposited) + record.fee_pending;
             account.usage.held = account.usage.held.saturating_sub(unused);
             db.grant(&wish, account, |amount| {
                 record.reserved = record.reserved.max(record.deposited + amount);
+                record.fee_pending = record.fee_pending.max(wish.fee());
                 db.update(number, &record).map(|_| (amount, record))
             })
         })
@@ -117,11 +127,13 @@ impl Db<'_> {
             committed: finished,
         };
         for Stored { record, progress, .. } in &sessions {
-            usage.spent += record.spent(progress);
-            usage.held += record.held(progress);
+            let spent = record.spent(progress) + record.fees_paid;
+            let held = record.held(progress) + record.fees_paid + record.fee_pending;
+            usage.spent += spent;
+            usage.held += held;
             usage.committed += match record.phase {
-                Phase::Opening | Phase::Open => record.spent(progress),
-                _ => record.held(progress),
+                Phase::Opening | Phase::Open => spent,
+                _ => held,
             };
         }
         for transfer in self.transfers("budget = ?2", &budget.name)? {
@@ -141,9 +153,12 @@ impl Db<'_> {
     ) -> rusqlite::Result<Grant<T>> {
         let Account { usage, sessions, contended } = account;
         let leaving = sessions.iter().filter(|session| session.record.phase == Phase::Opening);
-        let leaving = leaving.map(|session| session.record.reserved).sum();
-        let in_budget = wish.limit.saturating_sub(usage.held);
-        let free = in_budget.min(wish.balance.saturating_sub(leaving));
+        let leaving =
+            leaving.map(|session| session.record.reserved + session.record.fee_pending).sum();
+        let limit = wish.limit.saturating_sub(wish.fee());
+        let balance = wish.balance.saturating_sub(wish.fee());
+        let in_budget = limit.saturating_sub(usage.held);
+        let free = in_budget.min(balance.saturating_sub(leaving));
         if free >= wish.least {
             let share = (free / wish.parts.max(if contended { 2 } else { 1 })).max(wish.least);
             let whole_calls = share - (share - wish.least) % wish.price;
@@ -151,10 +166,10 @@ impl Db<'_> {
                 .map(Grant::Given);
         }
         let returnable: Units = sessions.iter().map(unused).sum();
-        let in_budget = wish.limit.saturating_sub(usage.held.saturating_sub(returnable));
-        let of_balance = in_budget >= wish.least && wish.balance < wish.least;
+        let in_budget = limit.saturating_sub(usage.held.saturating_sub(returnable));
+        let of_balance = in_budget >= wish.least && balance < wish.least;
         let refunds: Units = sessions.iter().map(refund).sum();
-        let in_account = wish.balance.saturating_sub(leaving) + refunds;
+        let in_account = balance.saturating_sub(leaving) + refunds;
         let passing = in_budget.min(in_account) >= wish.least;
         if passing {
             self.ask_back(&wish.budget, &sessions, wish.least - free)?;

@@ -46,6 +46,12 @@ pub(crate) struct Record {
     /// The highest voucher there can be, once the node has kept the session from closing.
     #[serde(default)]
     pub sealed: Option<Units>,
+    /// What relays have been paid for its deposits.
+    #[serde(default)]
+    pub fees_paid: Units,
+    /// The most that a relay gets for the deposit that is authorised and has not been seen.
+    #[serde(default)]
+    pub fee_pending: Units,
     /// When the last signed authorisation to open expires, or zero if none has left.
     pub authorized_until: Timestamp,
     /// Whether the open may be in a transaction of the client's own, which never expires.
@@ -113,6 +119,8 @@ impl Record {
             reserved: terms.deposit,
             signable: Some(signable_for(terms.max_price, terms.deposit)),
             sealed: None,
+            fees_paid: 0,
+            fee_pending: 0,
             authorized_until: 0,
             sent_directly: false,
             inherited: false,
@@ -130,6 +138,11 @@ impl Record {
     }
 
     pub fn observe(&mut self, session: &Session) {
+        if session.deposited > self.deposited {
+            self.fees_paid += std::mem::take(&mut self.fee_pending);
+        } else if session.status.is_closed() {
+            self.fee_pending = 0;
+        }
         (self.status, self.deadline) = (session.status, session.deadline);
         (self.price, self.deposited, self.taken) =
             (session.price, session.deposited, session.spent);

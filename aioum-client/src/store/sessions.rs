@@ -75,7 +75,7 @@ impl Records {
             db.set_progress(number, &progress)?;
             debt.map_or(Ok(()), |debt| db.set_debt(&debt))?;
             if record.phase == Phase::Final {
-                db.add_spent(&budget, record.asset.amount(record.taken))?;
+                db.add_spent(&budget, record.asset.amount(record.taken + record.fees_paid))?;
                 let prune = "DELETE FROM sessions WHERE number IN (SELECT number FROM sessions
                     WHERE chain = ?1 AND finished = 1 ORDER BY changed DESC LIMIT -1 OFFSET ?2)
                     AND id NOT IN (SELECT session FROM debts WHERE chain = ?1)";

@@ -132,7 +132,7 @@ async fn an_operator_that_takes_too_much_is_refused_until_it_is_forgiven() {
         let forgiven = scene.state().await.forgive(operator).await.unwrap();
         assert!(forgiven.len() == 1 && forgiven[0].certain);
     }
-    assert_eq!(scene.relay.requests(r#""score":0"#).len(), 2);
+    assert_eq!(scene.scores().await, [0, 0]);
 }
 
 /// An honest node looks just like this to a payer that comes back after its results have expired.

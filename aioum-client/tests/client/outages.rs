@@ -43,7 +43,7 @@ async fn a_lost_reply_is_no_theft() {
     agent.close().await.unwrap();
     let debts = scene.state().await.debts().await.unwrap();
     assert_eq!(debts.iter().map(|debt| debt.certain).collect::<Vec<_>>(), [false]);
-    assert!(!scene.scores().contains(&0));
+    assert!(!scene.scores().await.contains(&0));
 
     scene.shop.proxy.heal();
     scene.echo(&scene.agent("10 USDC").await).await.unwrap();

@@ -167,7 +167,7 @@ async fn what_the_user_rules_out_or_gets_wrong_deposits_nothing() {
     mixed.max_price = parse_amount("1 USDT").ok();
     assert_error!(Agent::open(mixed).await, Error::InvalidArgument { .. });
     assert_eq!((scene.outlay().await, scene.sessions().await), (usdc(0), vec![]));
-    assert!(scene.relay.requests("").is_empty());
+    assert!(scene.relay.requests("/open").is_empty());
 }
 
 #[tokio::test]
@@ -191,7 +191,7 @@ async fn a_paid_call_that_is_refused_counts_against_the_rating() {
     scene.shop.proxy.fail("tools/call", 1, Fault::Reply(403, refusal.to_string()));
     assert_error!(scene.echo(&agent).await, Error::Refused { .. });
     agent.close().await.unwrap();
-    assert_eq!(scene.relay.requests(r#""score":50"#).len(), 1);
+    assert_eq!(scene.scores().await, [50]);
 }
 
 #[tokio::test]
@@ -203,7 +203,7 @@ async fn the_rating_follows_the_failures() {
         scene.shop.call(&agent, "fail", &CallOptions::default()).await.unwrap_err();
     }
     agent.close().await.unwrap();
-    assert_eq!(scene.relay.requests(r#""score":25"#).len(), 1);
+    assert_eq!(scene.scores().await, [25]);
     let (chain, operator) = (scene.net.chain(), scene.shop.operator());
     let score = || {
         chain.call(

@@ -1,5 +1,8 @@
 //! A rating says how the operator did, and not how its caller did.
 
+use aioum_client::CallOptions;
+use aioum_devnet::testing::Fault;
+
 use crate::http::{Api, settle};
 
 #[tokio::test]
@@ -14,5 +17,27 @@ async fn a_callers_wrong_requests_are_not_rated() {
     }
     assert_eq!(api.get(&agent, "/broken").await.status, 500);
     settle(&scene, agent, 3).await;
-    assert_eq!(scene.scores(), [75]);
+    assert_eq!(scene.scores().await, [75]);
+}
+
+#[tokio::test]
+async fn a_rating_that_the_settlement_left_out_is_sent_apart() {
+    let scene = scene!();
+    let agent = scene.agent("10 USDC").await;
+    let session = scene.echo(&agent).await.unwrap().session.unwrap();
+    scene.shop.evict(session).await;
+    agent.close().await.unwrap();
+    assert_eq!(scene.scores().await, [100]);
+    assert_eq!(scene.relay.requests("/rate").len(), 1);
+}
+
+#[tokio::test]
+async fn a_node_cannot_put_off_a_bad_rating_by_not_settling() {
+    let mut scene = scene!();
+    let agent = scene.agent("10 USDC").await;
+    scene.shop.call(&agent, "fail", &CallOptions::default()).await.unwrap_err();
+    scene.shop.kill().await;
+    scene.shop.proxy.set_rule(|_| Fault::Cut);
+    agent.close().await.unwrap();
+    assert_eq!(scene.scores().await, [0]);
 }

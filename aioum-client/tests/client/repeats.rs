@@ -30,7 +30,7 @@ async fn a_tool_call_that_timed_out_is_not_paid_again() {
         assert_eq!(shop.runs(), runs);
     }
     settle(&scene, agent, 3).await;
-    assert_eq!(scene.scores(), [100]);
+    assert_eq!(scene.scores().await, [100]);
 }
 
 #[tokio::test]

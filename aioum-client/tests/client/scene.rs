@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use aioum_chain::{Network, NetworkOptions, keys};
+use aioum_chain::{LogFilter, Network, NetworkOptions, keys};
 use aioum_client::{
     Agent, AgentOptions, CallOptions, CallResult, Error, SessionReport, StateFolder,
 };
@@ -83,9 +83,14 @@ pub fn within(timeout: Duration) -> CallOptions {
 
 impl Scene {
     pub async fn set(net: TestNet) -> Self {
+        Self::with_relay_fee(net, 0).await
+    }
+
+    pub async fn with_relay_fee(net: TestNet, fee: Units) -> Self {
         let signer = Arc::new(key(keys::FACILITATOR));
         let config = FacilitatorConfig::new(net.chain().clone(), signer, net.home().join("relay"));
-        let config = FacilitatorConfig { listen: loopback(0), ..config };
+        let mut config = FacilitatorConfig { listen: loopback(0), ..config };
+        config.rules.fee = fee;
         let facilitator = Facilitator::start(config).await.unwrap();
         Self {
             shop: Shop::open(&net, keys::OPERATOR).await,
@@ -147,13 +152,14 @@ impl Scene {
         until("the agent has let go of its sessions", unowned).await;
     }
 
-    /// The scores that agents have sent, oldest first.
-    pub fn scores(&self) -> Vec<u64> {
-        let score = |request: &aioum_devnet::testing::Request| {
-            let body: serde_json::Value = serde_json::from_slice(&request.body).unwrap();
-            body["score"].as_u64().unwrap()
-        };
-        self.relay.requests("/rate").iter().map(score).collect()
+    /// The scores that the chain has counted, oldest first.
+    pub async fn scores(&self) -> Vec<u8> {
+        let chain = self.net.chain();
+        let contracts = vec![chain.deployments().reputation_registry];
+        let filter = LogFilter { contracts, topics: Vec::new() };
+        let logs = chain.logs(&filter, 0..=chain.head().await.unwrap().number).await.unwrap();
+        // Only `Rated` indexes three fields, and its data starts with the score.
+        logs.iter().filter(|log| log.topics.len() == 4).map(|log| log.data[31]).collect()
     }
 
     pub fn usdc(&self) -> Address {

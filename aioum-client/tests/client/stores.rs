@@ -29,7 +29,7 @@ async fn a_store_that_cannot_be_written_stops_deposits_and_calls() {
     for write in ["INSERT ON sessions", "UPDATE ON sessions"] {
         refuse(write);
         assert_error!(scene.echo(&agent).await, Error::StoreFailed(_));
-        assert!(scene.relay.requests("").is_empty(), "no authorisation left");
+        assert!(scene.relay.requests("/open").is_empty(), "no authorisation left");
     }
     refuse("UPDATE ON budgets");
     scene.echo(&agent).await.unwrap();
