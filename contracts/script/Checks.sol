@@ -34,6 +34,8 @@ library Checks {
                 BadConfig("the deployer, guardian or treasury is an Anvil account, whose key is public")
             );
         }
+        require(!_isOneKey(config.guardian), BadConfig("the guardian is a single key: use a multisig"));
+        require(!_isOneKey(config.treasury), BadConfig("the treasury is a single key: use a multisig"));
     }
 
     function checkDeployment(Deployment memory d) internal view {
@@ -66,7 +68,7 @@ library Checks {
         require(timelock.hasRole(admin, address(timelock)), BadDeployment("timelock is not its own admin"));
         require(timelock.hasRole(timelock.EXECUTOR_ROLE(), address(0)), BadDeployment("execution is not open"));
         require(timelock.hasRole(proposer, address(d.governor)), BadDeployment("governor cannot propose"));
-        require(timelock.hasRole(proposer, d.config.guardian), BadDeployment("guardian cannot propose"));
+        require(!timelock.hasRole(proposer, d.config.guardian), BadDeployment("guardian can propose"));
         require(timelock.hasRole(canceller, d.config.guardian), BadDeployment("guardian cannot cancel"));
         require(!timelock.hasRole(admin, d.config.guardian), BadDeployment("guardian is admin"));
         require(!timelock.hasRole(admin, d.config.deployer), BadDeployment("deployer is admin"));
@@ -99,6 +101,7 @@ library Checks {
         _same(address(d.disputes.payment()), address(d.payment), "disputes.payment");
         _same(address(d.disputes.staking()), address(d.staking), "disputes.staking");
         _same(address(d.disputes.reputation()), address(d.reputation), "disputes.reputation");
+        _same(address(d.disputes.endpoints()), address(d.endpoints), "disputes.endpoints");
         _same(address(d.disputes.bondToken()), d.config.usdc, "disputes.bondToken");
         _same(d.disputes.treasury(), d.config.treasury, "disputes.treasury");
         _same(d.disputes.arbitrator(), address(d.commitReveal), "disputes.arbitrator");
@@ -120,6 +123,15 @@ library Checks {
 
     function _same(address actual, address expected, string memory what) private pure {
         require(actual == expected, BadDeployment(what));
+    }
+
+    /// @dev A plain account, one that EIP-7702 has given code, or a Safe that needs one signature. Who controls any
+    /// other contract cannot be told from here.
+    function _isOneKey(address account) private view returns (bool) {
+        // No deployed contract starts with this byte (EIP-3541), and every delegation does.
+        if (account.code.length == 0 || account.code[0] == 0xef) return true;
+        (bool answered, bytes memory threshold) = account.staticcall(abi.encodeWithSignature("getThreshold()"));
+        return answered && threshold.length == 32 && abi.decode(threshold, (uint256)) < 2;
     }
 
     function _hasSixDecimals(address token) private view returns (bool) {

@@ -102,10 +102,8 @@ contract Deploy {
     }
 
     function _deployGovernance(Deployment memory d) private {
-        // A proposer is made a canceller too. An executor of zero lets anyone execute.
-        address[] memory proposers = new address[](1);
-        proposers[0] = d.config.guardian;
-        d.timelock = new BoundedTimelock(2 days, proposers, new address[](1), d.config.deployer);
+        // An executor of zero lets anyone execute.
+        d.timelock = new BoundedTimelock(2 days, new address[](0), new address[](1), d.config.deployer);
         d.token = new AIOUMToken(d.config.treasury, address(d.timelock), 100_000_000e18, 1_000_000_000e18);
         d.governor = new AIOUMGovernor(d.token, d.timelock);
     }
@@ -159,6 +157,7 @@ contract Deploy {
             d.payment,
             d.staking,
             d.reputation,
+            d.endpoints,
             d.config.deployer,
             d.config.treasury,
             IERC20Metadata(d.config.usdc),
@@ -194,6 +193,8 @@ contract Deploy {
         d.payment.transferOwnership(address(d.timelock));
         d.disputes.transferOwnership(address(d.timelock));
         d.timelock.grantRole(d.timelock.PROPOSER_ROLE(), address(d.governor));
+        // The guardian only vetoes. As a proposer it could hand itself every contract before its term ran out.
+        d.timelock.grantRole(d.timelock.CANCELLER_ROLE(), d.config.guardian);
         d.timelock.renounceRole(d.timelock.DEFAULT_ADMIN_ROLE(), d.config.deployer);
     }
 }

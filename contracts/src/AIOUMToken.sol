@@ -13,6 +13,15 @@ import {Bounds} from "./libraries/Bounds.sol";
 
 /// @notice ZAI, which secures nodes and governs the protocol. It is never a payment asset.
 contract AIOUMToken is ERC20Burnable, ERC20Capped, ERC20Permit, ERC20Votes, Ownable {
+    /// @notice The most that one emission adds to the supply.
+    uint256 public constant MAX_MINT_BPS = 500;
+    uint48 public constant MINT_INTERVAL = 365 days;
+
+    /// @notice The time from which governance may mint again.
+    uint48 public nextMintAt;
+
+    error MintTooSoon(uint256 nextMintAt);
+
     constructor(address treasury, address timelock, uint256 initialSupply, uint256 supplyCap)
         ERC20("AIOUM", "ZAI")
         ERC20Capped(supplyCap)
@@ -24,8 +33,11 @@ contract AIOUMToken is ERC20Burnable, ERC20Capped, ERC20Permit, ERC20Votes, Owna
         _mint(treasury, initialSupply);
     }
 
-    /// @notice Governance emission, up to `cap()`.
+    /// @notice Governance emission: once a year, at most 5% of the supply, and never past `cap()`.
     function mint(address to, uint256 amount) external onlyOwner {
+        require(Time.timestamp() >= nextMintAt, MintTooSoon(nextMintAt));
+        Bounds.check("amount", amount, 1, totalSupply() * MAX_MINT_BPS / 10_000);
+        nextMintAt = Time.timestamp() + MINT_INTERVAL;
         _mint(to, amount);
     }
 

@@ -10,6 +10,7 @@ import {EnumerableSet} from "@openzeppelin/contracts/utils/structs/EnumerableSet
 import {Time} from "@openzeppelin/contracts/utils/types/Time.sol";
 import {IStakingManager} from "./interfaces/IStakingManager.sol";
 import {ShareMath} from "./libraries/ShareMath.sol";
+import {SlashCap} from "./staking/SlashCap.sol";
 import {StakingConfig, StakingParams} from "./staking/StakingConfig.sol";
 import {StakingRewards} from "./staking/StakingRewards.sol";
 import {StakingUnbonding} from "./staking/StakingUnbonding.sol";
@@ -21,7 +22,12 @@ contract StakingManager is StakingRewards, StakingUnbonding {
     using EnumerableSet for EnumerableSet.AddressSet;
     using SafeCast for uint256;
     using SafeERC20 for IERC20;
+    using SlashCap for SlashCap.History;
 
+    /// @notice Delegated stake backs sessions, and can be slashed, up to this multiple of the operator's own.
+    uint256 public constant MAX_LEVERAGE = 9;
+
+    mapping(address operator => SlashCap.History) private _slashes;
     mapping(address operator => Checkpoints.Trace208) private _selfStakeHistory;
     Checkpoints.Trace208 private _totalSelfStakeHistory;
     mapping(address holder => EnumerableSet.AddressSet) private _operatorsOf;
@@ -39,6 +45,11 @@ contract StakingManager is StakingRewards, StakingUnbonding {
     error InsufficientStake(uint256 amount, uint256 staked);
     error NotDisputeManager(address sender);
     error TimeNotPassed(uint256 timestamp);
+
+    modifier onlyDisputeManager() {
+        require(msg.sender == disputeManager(), NotDisputeManager(msg.sender));
+        _;
+    }
 
     constructor(
         IERC20 aioum,
@@ -82,7 +93,7 @@ contract StakingManager is StakingRewards, StakingUnbonding {
         uint128 shares = ShareMath.toSharesDown(amount.toUint96(), node.delegated, node.shares).toUint128();
         node.delegated += amount.toUint96();
         node.shares += shares;
-        _delegations[operator][msg.sender].shares += shares;
+        _shares[operator][msg.sender] += shares;
         _takeStake(operator, amount);
     }
 
@@ -99,11 +110,10 @@ contract StakingManager is StakingRewards, StakingUnbonding {
         if (operator == msg.sender) {
             _chooseSelfStake(staked - amount);
         } else {
-            Delegation storage delegation = _delegations[operator][msg.sender];
             uint128 shares = amount == staked
-                ? delegation.shares
+                ? _shares[operator][msg.sender]
                 : ShareMath.toSharesUp(amount, node.delegated, node.shares).toUint128();
-            delegation.shares -= shares;
+            _shares[operator][msg.sender] -= shares;
             node.shares -= shares;
             node.delegated -= amount.toUint96();
         }
@@ -114,21 +124,43 @@ contract StakingManager is StakingRewards, StakingUnbonding {
     /// @inheritdoc IStakingManager
     function slash(address operator, uint256 amount, address recipient)
         external
+        onlyDisputeManager
         returns (uint256 slashed, uint256 ownPart)
     {
-        require(msg.sender == disputeManager, NotDisputeManager(msg.sender));
         uint256 atRisk = slashableStakeOf(operator);
-        uint256 cut = Math.min(amount, atRisk);
+        uint256 cut = _slashes[operator].take(amount, atRisk);
         if (cut == 0) return (0, 0);
 
+        uint256 fromDelegators = ShareMath.portionDown(cut, atRisk - _ownAtRisk(operator), atRisk);
         _accrue(operator, operator);
-        (ownPart, slashed) = _slashUnbonding(operator, cut, atRisk);
-        (uint256 fromSelf, uint256 fromPool) = _slashBonded(operator, cut, atRisk);
-        ownPart += fromSelf;
-        slashed += ownPart + fromPool;
-        emit Slashed(operator, slashed, ownPart);
+        ownPart = _slashOwn(operator, cut, atRisk);
+        slashed = ownPart + _slashDelegated(operator, fromDelegators);
+        _sendSlashed(operator, slashed, ownPart, recipient);
+    }
 
-        token.safeTransfer(recipient, slashed);
+    /// @inheritdoc IStakingManager
+    function slashOwn(address operator, uint256 amount, address recipient)
+        external
+        onlyDisputeManager
+        returns (uint256 slashed)
+    {
+        uint256 atRisk = _ownAtRisk(operator);
+        uint256 cut = _slashes[operator].take(amount, atRisk);
+        if (cut == 0) return 0;
+
+        _accrue(operator, operator);
+        slashed = _slashOwn(operator, cut, atRisk);
+        _sendSlashed(operator, slashed, slashed, recipient);
+    }
+
+    /// @inheritdoc IStakingManager
+    function slashRoomOf(address operator) external view returns (uint256) {
+        return _slashes[operator].room(slashableStakeOf(operator));
+    }
+
+    /// @inheritdoc IStakingManager
+    function slashCapResetsAt(address operator) external view returns (uint256) {
+        return _slashes[operator].resetsAt();
     }
 
     /// @notice Every node on which `holder` has ever had stake, and so may have rewards.
@@ -138,9 +170,7 @@ contract StakingManager is StakingRewards, StakingUnbonding {
 
     /// @notice The holder's shares in the node's delegated pool, and all its shares. A slash changes only their worth.
     function sharesOf(address operator, address holder) public view returns (uint256 shares, uint256 totalShares) {
-        Node storage node = _nodes[operator];
-        Delegation storage delegation = _delegations[operator][holder];
-        return (delegation.epoch == node.epoch ? delegation.shares : 0, node.shares);
+        return (_shares[operator][holder], _nodes[operator].shares);
     }
 
     /// @notice The holder's bonded stake on the operator's node, own or delegated.
@@ -161,10 +191,15 @@ contract StakingManager is StakingRewards, StakingUnbonding {
         return uint256(node.selfStake) + node.delegated;
     }
 
+    /// @notice The bonded stake that backs the node's sessions: its own, and up to `MAX_LEVERAGE` times that delegated.
+    function backingOf(address operator) public view returns (uint256) {
+        Node storage node = _nodes[operator];
+        return _counted(node.selfStake, node.delegated);
+    }
+
     /// @inheritdoc IStakingManager
     function slashableStakeOf(address operator) public view returns (uint256) {
-        Queue storage queue = _queues[operator];
-        return totalStakeOf(operator) + queue.own + queue.delegated;
+        return _counted(_ownAtRisk(operator), _delegatedAtRisk(operator));
     }
 
     /// @inheritdoc IStakingManager
@@ -173,13 +208,14 @@ contract StakingManager is StakingRewards, StakingUnbonding {
     }
 
     /// @inheritdoc IStakingManager
-    function isActiveNode(address operator) public view returns (bool) {
-        return isOperator(operator) && totalStakeOf(operator) >= _params.minNodeStake;
+    function isActiveNode(address operator) external view returns (bool) {
+        return maxConcurrent(operator) != 0;
     }
 
     /// @inheritdoc IStakingManager
-    function maxConcurrent(address operator) external view returns (uint256) {
-        return isActiveNode(operator) ? totalStakeOf(operator) / _params.tokensPerSession : 0;
+    function maxConcurrent(address operator) public view returns (uint256) {
+        uint256 backing = backingOf(operator);
+        return isOperator(operator) && backing >= _params.minNodeStake ? backing / _params.tokensPerSession : 0;
     }
 
     /// @inheritdoc IStakingManager
@@ -201,21 +237,38 @@ contract StakingManager is StakingRewards, StakingUnbonding {
         token.safeTransferFrom(msg.sender, address(this), amount);
     }
 
-    function _slashBonded(address operator, uint256 cut, uint256 outOf)
-        private
-        returns (uint256 fromSelf, uint256 fromPool)
-    {
-        Node storage node = _nodes[operator];
-        fromSelf = ShareMath.portionDown(cut, node.selfStake, outOf);
-        fromPool = ShareMath.portionDown(cut, node.delegated, outOf);
-        _setSelfStake(operator, node.selfStake - fromSelf);
-        node.delegated -= fromPool.toUint96();
-        if (node.delegated == 0) {
-            // Worthless shares would otherwise take a part of the next deposit.
-            node.shares = 0;
-            ++node.epoch;
-        }
-        emit NodeStakeChanged(operator, node.selfStake, node.delegated);
+    /// @dev Cuts the fraction `cut / outOf` from the operator's own stake, bonded and unbonding.
+    function _slashOwn(address operator, uint256 cut, uint256 outOf) private returns (uint256) {
+        uint256 bonded = selfStakeOf(operator);
+        uint256 fromBonded = ShareMath.portionDown(cut, bonded, outOf);
+        _setSelfStake(operator, bonded - fromBonded);
+        return fromBonded + _slashExits(_ownExits[operator], cut, outOf);
+    }
+
+    /// @dev Spreads `cut` over all delegated stake. The cap keeps a slash from emptying the pool.
+    function _slashDelegated(address operator, uint256 cut) private returns (uint256) {
+        uint256 outOf = _delegatedAtRisk(operator);
+        uint256 fromPool = ShareMath.portionDown(cut, _nodes[operator].delegated, outOf);
+        _nodes[operator].delegated -= fromPool.toUint96();
+        return fromPool + _slashExits(_delegatedExits[operator], cut, outOf);
+    }
+
+    function _sendSlashed(address operator, uint256 slashed, uint256 ownPart, address recipient) private {
+        emit NodeStakeChanged(operator, _nodes[operator].selfStake, _nodes[operator].delegated);
+        emit Slashed(operator, slashed, ownPart);
+        token.safeTransfer(recipient, slashed);
+    }
+
+    function _ownAtRisk(address operator) private view returns (uint256) {
+        return selfStakeOf(operator) + _ownExits[operator].amount;
+    }
+
+    function _delegatedAtRisk(address operator) private view returns (uint256) {
+        return uint256(_nodes[operator].delegated) + _delegatedExits[operator].amount;
+    }
+
+    function _counted(uint256 own, uint256 delegated) private pure returns (uint256) {
+        return own + Math.min(delegated, own * MAX_LEVERAGE);
     }
 
     function _chooseSelfStake(uint256 selfStake) private {

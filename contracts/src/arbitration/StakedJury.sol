@@ -6,12 +6,13 @@ import {Math} from "@openzeppelin/contracts/utils/math/Math.sol";
 import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
 import {Time} from "@openzeppelin/contracts/utils/types/Time.sol";
 import {IArbitrator, JuryParams} from "../interfaces/IArbitrator.sol";
-import {DisputeStatus, IDisputeManager} from "../interfaces/IDisputeManager.sol";
+import {DisputeStatus, IDisputeManager, Party} from "../interfaces/IDisputeManager.sol";
 import {IStakingManager} from "../interfaces/IStakingManager.sol";
 import {Bounds} from "../libraries/Bounds.sol";
 
-/// @param openedAt Weight is own stake at the end of the second before this one.
+/// @param openedAt Weight is own stake at the end of the second before this one, if it is still bonded.
 /// @param votingEndsAt The first second in which no vote counts: two thirds into the dispute's timeout.
+/// @param escalated Whether governance may rule, after an appeal or for lack of a verdict.
 /// @param quorum The weight that must vote.
 struct Case {
     address client;
@@ -45,6 +46,7 @@ abstract contract StakedJury is IArbitrator, Ownable {
     event CaseOpened(uint256 indexed disputeId, uint256 votingEndsAt, uint256 quorum);
     event VoteCounted(uint256 indexed disputeId, address indexed juror, bool uphold, uint256 weight);
     event Escalated(uint256 indexed disputeId, address indexed by);
+    event Appealed(uint256 indexed disputeId, address indexed by);
     event Ruled(uint256 indexed disputeId, bool upheld, bool byGovernance);
 
     error NotDisputeManager(address sender);
@@ -58,6 +60,8 @@ abstract contract StakedJury is IArbitrator, Ownable {
     error NoVerdict(uint256 disputeId, uint256 upholdWeight, uint256 rejectWeight, uint256 quorum);
     error VerdictReady(uint256 disputeId);
     error NotAParty(address sender);
+    error NotTheLoser(address sender);
+    error AppealPeriodNotOver(uint256 disputeId, uint256 endsAt);
     error NotEscalated(uint256 disputeId);
 
     constructor(IDisputeManager disputes, IStakingManager stakes, address timelock, JuryParams memory initial)
@@ -92,29 +96,37 @@ abstract contract StakedJury is IArbitrator, Ownable {
         emit CaseOpened(disputeId, trial.votingEndsAt, trial.quorum);
     }
 
-    /// @notice Carries out the jury's verdict. Anyone may call it once voting is over.
+    /// @notice Carries out the jury's verdict. Anyone may call it once the time to appeal, or to rule on one, is over.
     function finalize(uint256 disputeId) external {
-        Case storage trial = _votedCase(disputeId);
-        require(hasVerdict(disputeId), NoVerdict(disputeId, trial.upholdWeight, trial.rejectWeight, trial.quorum));
-        bool upheld = trial.upholdWeight > trial.rejectWeight;
+        bool upheld = _verdict(disputeId);
+        uint256 endsAt = disputeManager.staleAtOf(disputeId);
+        require(Time.timestamp() >= endsAt, AppealPeriodNotOver(disputeId, endsAt));
         emit Ruled(disputeId, upheld, false);
         disputeManager.resolve(disputeId, upheld);
     }
 
+    /// @notice The loser asks governance to overturn the verdict, which stands if no ruling comes.
+    function appeal(uint256 disputeId) external {
+        Party loser = _verdict(disputeId) ? Party.Operator : Party.Client;
+        require(disputeManager.partyOf(disputeId, msg.sender) == loser, NotTheLoser(msg.sender));
+        _cases[disputeId].escalated = true;
+        emit Appealed(disputeId, msg.sender);
+        disputeManager.extendTimeout(disputeId, loser, true);
+    }
+
     /// @notice Asks governance to rule, after a tie or too few votes, and gives it the time to.
-    /// @dev Not open to strangers, who could otherwise delay every refund for free.
+    /// @dev Not open to strangers, who could otherwise delay every dispute for free.
     function escalate(uint256 disputeId) external {
         Case storage trial = _votedCase(disputeId);
-        require(
-            msg.sender == trial.client || msg.sender == trial.operator || msg.sender == owner(), NotAParty(msg.sender)
-        );
+        Party party = disputeManager.partyOf(disputeId, msg.sender);
+        require(party != Party.None, NotAParty(msg.sender));
         require(!hasVerdict(disputeId), VerdictReady(disputeId));
         trial.escalated = true;
         emit Escalated(disputeId, msg.sender);
-        disputeManager.extendTimeout(disputeId);
+        disputeManager.extendTimeout(disputeId, party, false);
     }
 
-    /// @notice Governance's verdict. It can never overrule a jury.
+    /// @notice Governance's verdict, on a case that a party has brought to it.
     function rule(uint256 disputeId, bool upheld) external onlyOwner {
         require(_liveCase(disputeId).escalated, NotEscalated(disputeId));
         emit Ruled(disputeId, upheld, true);
@@ -140,7 +152,7 @@ abstract contract StakedJury is IArbitrator, Ownable {
     function jurorWeight(uint256 disputeId, address juror) public view returns (uint256 weight) {
         Case storage trial = _knownCase(disputeId);
         require(juror != trial.client && juror != trial.operator, PartyCannotJudge(juror));
-        weight = staking.selfStakeAt(juror, trial.openedAt - 1);
+        weight = Math.min(staking.selfStakeAt(juror, trial.openedAt - 1), staking.selfStakeOf(juror));
         require(weight >= trial.minJurorStake, JurorStakeTooLow(weight, trial.minJurorStake));
     }
 
@@ -154,7 +166,7 @@ abstract contract StakedJury is IArbitrator, Ownable {
         if (uphold) trial.upholdWeight += weight;
         else trial.rejectWeight += weight;
         emit VoteCounted(disputeId, msg.sender, uphold, weight);
-        disputeManager.recordJuror(disputeId, msg.sender, weight);
+        disputeManager.recordJuror(disputeId, msg.sender, weight, uphold);
     }
 
     function _knownCase(uint256 disputeId) internal view returns (Case storage trial) {
@@ -166,6 +178,12 @@ abstract contract StakedJury is IArbitrator, Ownable {
         trial = _knownCase(disputeId);
         DisputeStatus status = disputeManager.statusOf(disputeId);
         require(status == DisputeStatus.Open, CaseClosed(disputeId, status));
+    }
+
+    function _verdict(uint256 disputeId) private view returns (bool upheld) {
+        Case storage trial = _votedCase(disputeId);
+        require(hasVerdict(disputeId), NoVerdict(disputeId, trial.upholdWeight, trial.rejectWeight, trial.quorum));
+        return trial.upholdWeight > trial.rejectWeight;
     }
 
     function _votedCase(uint256 disputeId) private view returns (Case storage trial) {

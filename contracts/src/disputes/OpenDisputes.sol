@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.39;
 
-/// @notice One operator's open disputes in the order they were raised. Every operation costs the same at any length.
+/// @notice Dispute ids in the order they were added. Every operation costs the same at any length.
 /// @dev A ring through the id zero, which no dispute has.
 library OpenDisputes {
     struct Link {
@@ -30,6 +30,11 @@ library OpenDisputes {
 
     /// @return Zero if the list is empty.
     function oldest(List storage list) internal view returns (uint128) {
-        return list.links[0].newer;
+        return next(list, 0);
+    }
+
+    /// @return Zero after the newest.
+    function next(List storage list, uint128 id) internal view returns (uint128) {
+        return list.links[id].newer;
     }
 }

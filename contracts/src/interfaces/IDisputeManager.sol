@@ -9,13 +9,20 @@ enum DisputeStatus {
     TimedOut
 }
 
-/// @param bondAmount In the bond token. Returned to the client unless the dispute is rejected.
-/// @param juryFee In the bond token, paid by the client on top of the bond. Returned if nobody votes.
+enum Party {
+    None,
+    Client,
+    Operator
+}
+
+/// @param bondAmount In the bond token. The operator gets it if the client loses, or escalates and gets no ruling.
+/// @param juryFee In the bond token, paid by the client on top of the bond and never returned.
 /// @param slashAmount The least ZAI that an upheld dispute cuts.
-/// @param slashBps The part of the node's stake that it cuts, if that is more.
-/// @param challengerRewardBps The client's part of the slash when there is escrow to refund as well.
+/// @param slashBps The part of the node's stake that it cuts, if that is more, and the part of its weight
+/// that a juror loses with an overturned verdict.
+/// @param challengerRewardBps The client's part of what is cut from the operator's own stake.
 /// @param disputeWindow Seconds after a session closes in which it can still be disputed.
-/// @param disputeTimeout Seconds after which anyone may close a dispute that has no verdict.
+/// @param disputeTimeout Seconds after which anyone may close a dispute.
 /// @param escalationPeriod Seconds added to the timeout when governance is asked to rule.
 struct DisputeParams {
     uint128 bondAmount;
@@ -31,11 +38,14 @@ struct DisputeParams {
 
 /// @notice A dispute keeps the arbitrator and the parameters that were in force when it was raised.
 /// @param frozeEscrow Whether the session was open. A closed one has nothing to refund.
+/// @param escalated Whether governance was asked to rule, by an appeal or for lack of a verdict.
+/// @param bond What the client has posted: twice the bond if it appealed.
 /// @param slashAmount The most that an upheld dispute will cut.
-/// @param answerURI The operator's reply, if it gave one.
+/// @param answerURI The operator's latest reply, if it gave one.
 /// @param refund The escrow that went back to the client, in the session's asset.
 /// @param slashed The ZAI that was cut.
 /// @param reward The client's part of `slashed`.
+/// @param slashWaiting The slash of an upheld dispute, while it waits for room under the cap.
 struct Dispute {
     uint256 sessionId;
     address client;
@@ -57,6 +67,9 @@ struct Dispute {
     uint128 reward;
     string evidenceURI;
     string answerURI;
+    Party escalatedBy;
+    bool appealed;
+    uint128 slashWaiting;
 }
 
 /// @notice What arbitrators and the StakingManager need from the DisputeManager.
@@ -64,15 +77,26 @@ interface IDisputeManager {
     /// @notice Carries out a verdict. Only the dispute's arbitrator may call it, and only while the dispute is open.
     function resolve(uint256 disputeId, bool upheld) external;
 
-    /// @notice Gives `juror` a part of the jury fee in proportion to `weight`. Same caller and state as `resolve`.
-    function recordJuror(uint256 disputeId, address juror, uint256 weight) external;
+    /// @notice Gives `juror` a part of the jury fee in proportion to `weight`, and puts its stake behind its vote.
+    /// Same caller and state as `resolve`.
+    function recordJuror(uint256 disputeId, address juror, uint256 weight, bool uphold) external;
 
     /// @notice Adds the escalation period to a timeout that has not yet passed, once. Same caller and state as `resolve`.
-    function extendTimeout(uint256 disputeId) external;
+    /// @param appeal Whether `by` contests a verdict. A client then posts a second bond, on its allowance.
+    function extendTimeout(uint256 disputeId, Party by, bool appeal) external;
+
+    /// @notice The side for which `account` speaks. The node's hot key speaks for its operator.
+    function partyOf(uint256 disputeId, address account) external view returns (Party);
+
+    /// @notice The time from which anyone may close the dispute.
+    function staleAtOf(uint256 disputeId) external view returns (uint256);
 
     /// @notice An unknown id gives `DisputeStatus.None`.
     function statusOf(uint256 disputeId) external view returns (DisputeStatus);
 
-    /// @notice Whether a dispute raised against `operator` before `timestamp` is still open.
+    /// @notice Whether a dispute raised against `operator` before `timestamp` is open, or its slash still waits.
     function hasOpenDisputeBefore(address operator, uint256 timestamp) external view returns (bool);
+
+    /// @notice Whether `juror` can still be slashed for a vote on a dispute raised before `timestamp`.
+    function hasVoteAtRiskBefore(address juror, uint256 timestamp) external view returns (bool);
 }

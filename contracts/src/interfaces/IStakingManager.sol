@@ -14,7 +14,7 @@ interface IStakingManager {
     /// @notice Whether `operator` has bonded enough of its own to list services.
     function isOperator(address operator) external view returns (bool);
 
-    /// @notice Whether `operator` is an operator whose own and delegated stake reach the node floor.
+    /// @notice Whether `operator` is an operator whose own and counted delegated stake reach the node floor.
     function isActiveNode(address operator) external view returns (bool);
 
     /// @notice How many sessions `operator` may have open. Zero if and only if it is not an active node.
@@ -26,11 +26,14 @@ interface IStakingManager {
     /// @notice Own and delegated bonded stake.
     function totalStakeOf(address operator) external view returns (uint256);
 
-    /// @notice All that a slash can reach: bonded and unbonding, own and delegated.
+    /// @notice What a slash is measured against: own stake and up to nine times that delegated, bonded or unbonding.
     function slashableStakeOf(address operator) external view returns (uint256);
 
-    /// @notice All stake that was ever withdrawn from the operator's node.
-    function withdrawnFrom(address operator) external view returns (uint256);
+    /// @notice The most that `slash` would cut now. Slashes take at most a quarter of a stake in any 14 days.
+    function slashRoomOf(address operator) external view returns (uint256);
+
+    /// @notice The time from which a whole quarter can be cut again.
+    function slashCapResetsAt(address operator) external view returns (uint256);
 
     /// @notice The operator's own bonded stake at the end of the second `timestamp`, which must be over.
     function selfStakeAt(address operator, uint48 timestamp) external view returns (uint256);
@@ -50,9 +53,12 @@ interface IStakingManager {
     function notifyReward(address operator, address asset, uint256 amount) external payable;
 
     /// @notice Cuts up to `amount` pro rata from all slashable stake and sends it to `recipient`. Dispute manager only.
-    /// @return slashed What was cut: less than `amount` if the stake is smaller, or by rounding.
+    /// @return slashed What was cut: less than `amount` if the cap leaves less, or by rounding.
     /// @return ownPart The part of `slashed` that was the operator's own.
     function slash(address operator, uint256 amount, address recipient)
         external
         returns (uint256 slashed, uint256 ownPart);
+
+    /// @notice As `slash`, under the same cap, but from the operator's own stake alone.
+    function slashOwn(address operator, uint256 amount, address recipient) external returns (uint256 slashed);
 }

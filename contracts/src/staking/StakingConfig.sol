@@ -5,6 +5,7 @@ import {Ownable} from "@openzeppelin/contracts/access/Ownable.sol";
 import {IERC20} from "@openzeppelin/contracts/token/ERC20/IERC20.sol";
 import {IStakingManager} from "../interfaces/IStakingManager.sol";
 import {Bounds} from "../libraries/Bounds.sol";
+import {Succession} from "../libraries/Succession.sol";
 
 /// @param minSelfStake An operator's own stake, enough to list services.
 /// @param minNodeStake Own and delegated stake at which a node is live.
@@ -19,6 +20,8 @@ struct StakingParams {
 
 /// @notice Everything about staking that governance decides.
 abstract contract StakingConfig is IStakingManager, Ownable {
+    using Succession for Succession.Office;
+
     /// @param listed Stays true after the asset is disallowed, so that rewards earned in it can still be claimed.
     /// @param owed Credited and not yet claimed.
     struct RewardAsset {
@@ -33,15 +36,15 @@ abstract contract StakingConfig is IStakingManager, Ownable {
 
     IERC20 public immutable token;
     address public rewarder;
-    address public disputeManager;
 
     StakingParams internal _params;
     address[] internal _rewardAssetList;
     mapping(address asset => RewardAsset) internal _rewardAssets;
+    Succession.Office private _disputeManager;
 
     event ParamsSet(StakingParams params);
     event RewarderSet(address indexed rewarder);
-    event DisputeManagerSet(address indexed disputeManager);
+    event DisputeManagerSet(address indexed disputeManager, uint256 effectiveAt);
     event RewardAssetSet(address indexed asset, bool allowed);
 
     error StakeTokenAsReward();
@@ -64,10 +67,10 @@ abstract contract StakingConfig is IStakingManager, Ownable {
         emit RewarderSet(next);
     }
 
+    /// @notice Takes effect after 90 days, unless there is none yet. Naming the present one calls a change off.
     function setDisputeManager(address next) external onlyOwner {
         Bounds.checkAddress("disputeManager", next);
-        disputeManager = next;
-        emit DisputeManagerSet(next);
+        emit DisputeManagerSet(next, _disputeManager.appoint(next));
     }
 
     function setRewardAsset(address asset, bool allowed) external onlyOwner {
@@ -81,6 +84,16 @@ abstract contract StakingConfig is IStakingManager, Ownable {
         }
         entry.allowed = allowed;
         emit RewardAssetSet(asset, allowed);
+    }
+
+    /// @notice The only account that may slash.
+    function disputeManager() public view returns (address) {
+        return _disputeManager.holder();
+    }
+
+    /// @notice The dispute manager last named, and the time from which it holds the office.
+    function nextDisputeManager() external view returns (address next, uint256 effectiveAt) {
+        return (_disputeManager.next, _disputeManager.nextAt);
     }
 
     function params() external view returns (StakingParams memory) {
@@ -112,8 +125,9 @@ abstract contract StakingConfig is IStakingManager, Ownable {
         Bounds.check("minNodeStake", next.minNodeStake, next.minSelfStake, MAX_STAKE_FLOOR);
         // A live node always has room for one session.
         Bounds.check("tokensPerSession", next.tokensPerSession, 1e15, next.minNodeStake);
-        // Longer than any dispute window, so that stake cannot leave before a client may speak.
-        Bounds.check("unbondingPeriod", next.unbondingPeriod, 4 days, 90 days);
+        // Longer than any dispute window, so that stake cannot leave before a client may speak. The notice in
+        // `Succession` counts on the upper bound.
+        Bounds.check("unbondingPeriod", next.unbondingPeriod, 4 days, 30 days);
         Bounds.check("maxCommissionBps", next.maxCommissionBps, 0, 5000);
         _params = next;
         emit ParamsSet(next);

@@ -18,17 +18,10 @@ import {StakingConfig} from "./StakingConfig.sol";
 abstract contract StakingRewards is StakingConfig, ReentrancyGuard {
     using SafeCast for uint256;
 
-    /// @param epoch Rises when a slash empties the delegated pool, which voids all its shares.
     struct Node {
         uint96 selfStake;
         uint96 delegated;
-        uint32 epoch;
         uint128 shares;
-    }
-
-    struct Delegation {
-        uint128 shares;
-        uint32 epoch;
     }
 
     /// @dev `nextBps` replaces `bps` from `nextAt` on.
@@ -47,7 +40,7 @@ abstract contract StakingRewards is StakingConfig, ReentrancyGuard {
     struct Book {
         Totals earned;
         Totals distributed;
-        mapping(uint32 epoch => uint256) scaledPerShare;
+        uint256 scaledPerShare;
         mapping(address delegator => uint256) scaledPerShareSeen;
         mapping(address holder => uint256) scaledOwed;
     }
@@ -57,7 +50,7 @@ abstract contract StakingRewards is StakingConfig, ReentrancyGuard {
     address private constant ETH = address(0);
 
     mapping(address operator => Node) internal _nodes;
-    mapping(address operator => mapping(address delegator => Delegation)) internal _delegations;
+    mapping(address operator => mapping(address delegator => uint128)) internal _shares;
     mapping(address operator => Commission) private _commissions;
     mapping(address operator => mapping(address asset => Book)) private _books;
 
@@ -119,10 +112,8 @@ abstract contract StakingRewards is StakingConfig, ReentrancyGuard {
         (uint256 perShare, uint256 toOperator) = _undistributed(book, node);
         if (holder == operator) return (book.scaledOwed[holder] + toOperator) / SCALE;
 
-        Delegation storage delegation = _delegations[operator][holder];
-        uint256 unseen = book.scaledPerShare[delegation.epoch] - book.scaledPerShareSeen[holder];
-        if (delegation.epoch == node.epoch) unseen += perShare;
-        return (book.scaledOwed[holder] + unseen * delegation.shares) / SCALE;
+        uint256 unseen = book.scaledPerShare + perShare - book.scaledPerShareSeen[holder];
+        return (book.scaledOwed[holder] + unseen * _shares[operator][holder]) / SCALE;
     }
 
     /// @notice All rewards in `asset` that were credited and not yet claimed.
@@ -136,19 +127,12 @@ abstract contract StakingRewards is StakingConfig, ReentrancyGuard {
         return (_currentCommission(operator), commission.nextBps, commission.nextAt);
     }
 
-    /// @dev Must run before any change to the node's stake, and drops the holder's shares if they are void.
+    /// @dev Must run before any change to the node's stake.
     function _accrue(address operator, address holder) internal {
-        uint32 epoch = _nodes[operator].epoch;
-        bool voided = holder != operator && _delegations[operator][holder].epoch != epoch;
         address[] memory assets = _rewardAssetList;
         for (uint256 i = 0; i < assets.length; ++i) {
             _accrueIn(operator, holder, assets[i]);
-            if (voided) {
-                Book storage book = _books[operator][assets[i]];
-                book.scaledPerShareSeen[holder] = book.scaledPerShare[epoch];
-            }
         }
-        if (voided) _delegations[operator][holder] = Delegation({shares: 0, epoch: epoch});
     }
 
     function _accrueIn(address operator, address holder, address asset) private {
@@ -156,13 +140,12 @@ abstract contract StakingRewards is StakingConfig, ReentrancyGuard {
         Node storage node = _nodes[operator];
         (uint256 perShare, uint256 toOperator) = _undistributed(book, node);
         book.distributed = book.earned;
-        book.scaledPerShare[node.epoch] += perShare;
+        book.scaledPerShare += perShare;
         book.scaledOwed[operator] += toOperator;
         if (holder == operator) return;
 
-        Delegation storage delegation = _delegations[operator][holder];
-        uint256 reached = book.scaledPerShare[delegation.epoch];
-        book.scaledOwed[holder] += (reached - book.scaledPerShareSeen[holder]) * delegation.shares;
+        uint256 reached = book.scaledPerShare;
+        book.scaledOwed[holder] += (reached - book.scaledPerShareSeen[holder]) * _shares[operator][holder];
         book.scaledPerShareSeen[holder] = reached;
     }
 

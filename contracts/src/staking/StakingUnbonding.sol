@@ -6,13 +6,12 @@ import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
 import {EnumerableSet} from "@openzeppelin/contracts/utils/structs/EnumerableSet.sol";
 import {Time} from "@openzeppelin/contracts/utils/types/Time.sol";
 import {IDisputeManager} from "../interfaces/IDisputeManager.sol";
-import {IStakingManager} from "../interfaces/IStakingManager.sol";
 import {ShareMath} from "../libraries/ShareMath.sol";
 import {StakingConfig} from "./StakingConfig.sol";
 
 /// @notice Stake on its way out. It earns nothing and backs no session, but can be slashed until it is withdrawn.
 /// @param amount What `withdraw` would pay, after every slash so far.
-/// @param heldByDispute Whether a dispute raised before `maturesAt` is still open.
+/// @param heldByDispute Whether a dispute raised before `maturesAt` can still cut it.
 struct Unbonding {
     uint256 id;
     address operator;
@@ -42,17 +41,14 @@ abstract contract StakingUnbonding is StakingConfig {
         uint96 outOf;
     }
 
-    /// @dev Rounding makes `own` and `delegated` at least the sum of their tickets.
+    /// @dev Rounding makes `amount` at least the sum of the tickets.
     struct Queue {
-        uint96 own;
-        uint96 delegated;
+        uint96 amount;
         Survival[] slashes;
     }
 
-    /// @inheritdoc IStakingManager
-    mapping(address operator => uint256) public withdrawnFrom;
-
-    mapping(address operator => Queue) internal _queues;
+    mapping(address operator => Queue) internal _ownExits;
+    mapping(address operator => Queue) internal _delegatedExits;
     uint256 private _lastTicketId;
     mapping(uint256 id => Ticket) private _tickets;
     mapping(address holder => EnumerableSet.UintSet) private _ticketIds;
@@ -77,9 +73,7 @@ abstract contract StakingUnbonding is StakingConfig {
         amount = exit.amount;
         delete _tickets[id];
         assert(_ticketIds[msg.sender].remove(id));
-        if (msg.sender == exit.operator) _queues[exit.operator].own -= amount.toUint96();
-        else _queues[exit.operator].delegated -= amount.toUint96();
-        withdrawnFrom[exit.operator] += amount;
+        _queueOf(exit.operator, msg.sender).amount -= amount.toUint96();
         emit Withdrawn(id, exit.operator, msg.sender, amount);
 
         SafeERC20.safeTransfer(token, msg.sender, amount);
@@ -98,7 +92,7 @@ abstract contract StakingUnbonding is StakingConfig {
         Ticket memory ticket = _tickets[id];
         require(ticket.holder != address(0), UnknownUnbonding(id));
 
-        Survival[] storage slashes = _queues[ticket.operator].slashes;
+        Survival[] storage slashes = _queueOf(ticket.operator, ticket.holder).slashes;
         uint256 amount = ticket.amount;
         for (uint256 i = ticket.firstSlash; i < slashes.length && amount != 0; ++i) {
             amount = ShareMath.portionDown(amount, slashes[i].kept, slashes[i].outOf);
@@ -109,15 +103,13 @@ abstract contract StakingUnbonding is StakingConfig {
             holder: ticket.holder,
             amount: amount,
             maturesAt: ticket.maturesAt,
-            heldByDispute: disputeManager != address(0)
-                && IDisputeManager(disputeManager).hasOpenDisputeBefore(ticket.operator, ticket.maturesAt)
+            heldByDispute: _isHeld(ticket)
         });
     }
 
     function _startUnbonding(address operator, uint96 amount) internal returns (uint256 id) {
-        Queue storage queue = _queues[operator];
-        if (msg.sender == operator) queue.own += amount;
-        else queue.delegated += amount;
+        Queue storage queue = _queueOf(operator, msg.sender);
+        queue.amount += amount;
 
         id = ++_lastTicketId;
         uint48 maturesAt = Time.timestamp() + _params.unbondingPeriod;
@@ -132,16 +124,23 @@ abstract contract StakingUnbonding is StakingConfig {
         emit UnbondingStarted(id, operator, msg.sender, amount, maturesAt);
     }
 
-    /// @dev Cuts the fraction `cut / outOf` from everything that is unbonding from the operator's node.
-    function _slashUnbonding(address operator, uint256 cut, uint256 outOf)
-        internal
-        returns (uint256 fromOwn, uint256 fromDelegated)
-    {
-        Queue storage queue = _queues[operator];
-        fromOwn = ShareMath.portionDown(cut, queue.own, outOf);
-        fromDelegated = ShareMath.portionDown(cut, queue.delegated, outOf);
-        queue.own -= fromOwn.toUint96();
-        queue.delegated -= fromDelegated.toUint96();
+    /// @dev Cuts the fraction `cut / outOf` from every exit in the queue.
+    function _slashExits(Queue storage queue, uint256 cut, uint256 outOf) internal returns (uint256 slashed) {
+        if (cut == 0) return 0;
+        slashed = ShareMath.portionDown(cut, queue.amount, outOf);
+        queue.amount -= slashed.toUint96();
         queue.slashes.push(Survival({kept: (outOf - cut).toUint96(), outOf: outOf.toUint96()}));
+    }
+
+    function _queueOf(address operator, address holder) private view returns (Queue storage) {
+        return holder == operator ? _ownExits[operator] : _delegatedExits[operator];
+    }
+
+    /// @dev All stake answers for the node's service. Only the operator's own answers for its votes as a juror.
+    function _isHeld(Ticket memory ticket) private view returns (bool) {
+        IDisputeManager disputes = IDisputeManager(disputeManager());
+        if (address(disputes) == address(0)) return false;
+        return disputes.hasOpenDisputeBefore(ticket.operator, ticket.maturesAt)
+            || (ticket.holder == ticket.operator && disputes.hasVoteAtRiskBefore(ticket.holder, ticket.maturesAt));
     }
 }

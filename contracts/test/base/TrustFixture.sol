@@ -5,6 +5,7 @@ import {vm} from "../../script/Vm.sol";
 import {CommitRevealArbitrator} from "../../src/CommitRevealArbitrator.sol";
 import {DisputeManager} from "../../src/DisputeManager.sol";
 import {DisputeParams, DisputeStatus} from "../../src/interfaces/IDisputeManager.sol";
+import {SessionTerms} from "../../src/interfaces/IPaymentManager.sol";
 import {Bounds} from "../../src/libraries/Bounds.sol";
 import {Fixture} from "./Fixture.sol";
 
@@ -82,7 +83,83 @@ abstract contract TrustFixture is Fixture {
 
     function judge(uint256 disputeId, bool uphold) internal {
         vote(disputeId, uphold);
+        finalize(disputeId);
+    }
+
+    /// @notice Waits out the time to appeal, or to rule, and carries out the verdict.
+    function finalize(uint256 disputeId) internal {
+        uint256 staleAt = disputes.staleAtOf(disputeId);
+        if (vm.getBlockTimestamp() < staleAt) vm.warp(staleAt);
         jury.finalize(disputeId);
+    }
+
+    function appealAs(address party, uint256 disputeId) internal {
+        vm.prank(party);
+        jury.appeal(disputeId);
+    }
+
+    function escalateAs(address party, uint256 disputeId) internal {
+        vm.prank(party);
+        jury.escalate(disputeId);
+    }
+
+    function rule(uint256 disputeId, bool upheld) internal {
+        vm.prank(timelock);
+        jury.rule(disputeId, upheld);
+    }
+
+    /// @notice `account` opens `count` sessions with `operator` and disputes each. Their ids start at `first`.
+    function raiseMany(address account, uint256 count) internal returns (uint256 first) {
+        usdc.mint(account, count * 22e6);
+        vm.startPrank(account);
+        usdc.approve(address(payment), type(uint256).max);
+        usdc.approve(address(disputes), type(uint256).max);
+        vm.stopPrank();
+        first = disputes.disputeCount() + 1;
+        for (uint256 i = 0; i < count; ++i) {
+            SessionTerms memory terms = newTerms(address(usdc), 10e6);
+            terms.client = account;
+            raise(open(terms));
+        }
+    }
+
+    /// @notice The jurors uphold every dispute from `first` on, all raised this second, and voting ends.
+    function upholdFrom(uint256 first, address[] memory jurors) internal {
+        uint256 last = disputes.disputeCount();
+        for (uint256 i = 0; i < jurors.length; ++i) {
+            for (uint256 id = first; id <= last; ++id) {
+                commitAs(jurors[i], id, true);
+            }
+        }
+        skip(1 days);
+        for (uint256 i = 0; i < jurors.length; ++i) {
+            for (uint256 id = first; id <= last; ++id) {
+                revealAs(jurors[i], id, true);
+            }
+        }
+        skip(1 days);
+    }
+
+    /// @notice Both jurors uphold every dispute from `first` on, and nobody appeals.
+    function judgeFrom(uint256 first) internal {
+        address[] memory jurors = new address[](2);
+        (jurors[0], jurors[1]) = (bigJuror, smallJuror);
+        upholdFrom(first, jurors);
+        finalizeFrom(first);
+    }
+
+    function finalizeFrom(uint256 first) internal {
+        for (uint256 id = first; id <= disputes.disputeCount(); ++id) {
+            finalize(id);
+        }
+    }
+
+    /// @notice Waits for the cap, and carries out every slash that waits against `operator`.
+    function executeSlashes() internal {
+        vm.warp(staking.slashCapResetsAt(operator));
+        for (uint256 id = 1; id <= disputes.disputeCount(); ++id) {
+            if (disputes.getDispute(id).slashWaiting != 0) disputes.executeSlash(id);
+        }
     }
 
     function setDisputeParams(DisputeParams memory params) internal {

@@ -8,6 +8,15 @@ import {Devnet} from "../../script/Devnet.sol";
 import {vm} from "../../script/Vm.sol";
 import {Fixture} from "../base/Fixture.sol";
 
+/// @notice The one function of a Safe that the script reads.
+contract Multisig {
+    uint256 public getThreshold;
+
+    constructor(uint256 threshold) {
+        getThreshold = threshold;
+    }
+}
+
 /// @notice The script on a chain that is not the devnet.
 contract DeployTest is Fixture {
     Deploy private script;
@@ -20,7 +29,7 @@ contract DeployTest is Fixture {
     function test_deploysWithoutUsdt() external {
         vm.chainId(8453);
         vm.roll(1234);
-        Config memory chosen = config();
+        Config memory chosen = _withMultisigs();
         chosen.usdt = address(0);
         d = script.deploy(chosen);
 
@@ -51,6 +60,19 @@ contract DeployTest is Fixture {
             if (role == 1) chosen.guardian = vm.addr(Devnet.key(21));
             if (role == 2) chosen.treasury = vm.addr(Devnet.key(9));
             _assertRefused(chosen, "the deployer, guardian or treasury is an Anvil account, whose key is public");
+        }
+    }
+
+    function test_refusesASingleKeyOffTheDevnet() external {
+        vm.chainId(8453);
+        vm.etch(stranger, abi.encodePacked(hex"ef0100", new Multisig(2)));
+        address[3] memory keys = [client, stranger, address(new Multisig(1))];
+        for (uint256 i = 0; i < keys.length; i++) {
+            Config memory chosen = _withMultisigs();
+            chosen.treasury = keys[i];
+            _assertRefused(chosen, "the treasury is a single key: use a multisig");
+            chosen.guardian = keys[i];
+            _assertRefused(chosen, "the guardian is a single key: use a multisig");
         }
     }
 
@@ -85,6 +107,12 @@ contract DeployTest is Fixture {
 
     function checkDeployment() external view {
         Checks.checkDeployment(d);
+    }
+
+    function _withMultisigs() private returns (Config memory chosen) {
+        chosen = config();
+        chosen.guardian = address(new Multisig(2));
+        chosen.treasury = address(new Multisig(2));
     }
 
     function _assertRefused(Config memory chosen, string memory why) private {

@@ -30,8 +30,47 @@ contract HoldsTest is TrustFixture {
         expectError(StakingUnbonding.HeldByDispute.selector, abi.encode(exit, operator));
         withdrawAs(operator, exit);
 
-        jury.finalize(id);
+        finalize(id);
         vm.assertEq(withdrawAs(operator, exit), 1_800e18);
+    }
+
+    function test_aSlashThatWaitsHoldsTheExitUntilItIsCut() external {
+        uint256 first = raiseMany(client, 3);
+        uint256 exit = unbondAs(operator, 12_000e18);
+        judgeFrom(first);
+        skip(4 days);
+        expectError(StakingUnbonding.HeldByDispute.selector, abi.encode(exit, operator));
+        withdrawAs(operator, exit);
+
+        executeSlashes();
+        vm.assertEq(withdrawAs(operator, exit), 12_000e18 - 1_200e18 - 1_080e18 - 1_000e18);
+    }
+
+    function test_aJurorsVoteHoldsItsOwnExitAndNotItsDelegators() external {
+        delegateAs(alice, bigJuror, 1_000e18);
+        uint256 id = raise(open());
+        vote(id, true);
+        appealAs(operator, id);
+        vm.prank(bigJuror);
+        uint256 own = staking.unbond(bigJuror, 15_000e18);
+        vm.prank(alice);
+        uint256 delegated = staking.unbond(bigJuror, 1_000e18);
+
+        skip(7 days);
+        vm.assertEq(withdrawAs(alice, delegated), 1_000e18);
+        expectError(StakingUnbonding.HeldByDispute.selector, abi.encode(own, bigJuror));
+        withdrawAs(bigJuror, own);
+        finalize(id);
+        vm.assertEq(withdrawAs(bigJuror, own), 15_000e18);
+    }
+
+    function test_aVoteOnALaterDisputeHoldsNothing() external {
+        stakeAs(bigJuror, 1_000e18);
+        vm.prank(bigJuror);
+        uint256 exit = staking.unbond(bigJuror, 1_000e18);
+        skip(7 days);
+        vote(raise(open()), true);
+        vm.assertEq(withdrawAs(bigJuror, exit), 1_000e18);
     }
 
     function test_aLaterDisputeHoldsNothing() external {
@@ -53,14 +92,9 @@ contract HoldsTest is TrustFixture {
     }
 
     function test_eachDisputeCutsItsPartOfTheStakeThatItFound() external {
-        (uint256 first, uint256 second) = (raise(open()), raise(open()));
+        uint256 first = raiseMany(client, 2);
         delegateAs(alice, operator, 12_000e18);
-        skip(2 days);
-        vm.startPrank(timelock);
-        jury.escalate(first);
-        jury.escalate(second);
-        jury.rule(first, true);
-        jury.rule(second, true);
+        judgeFrom(first);
         vm.assertEq(staking.totalStakeOf(operator), 24_000e18 - 2 * 1_200e18);
     }
 

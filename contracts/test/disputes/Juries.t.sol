@@ -6,7 +6,6 @@ import {vm} from "../../script/Vm.sol";
 import {StakedJury} from "../../src/arbitration/StakedJury.sol";
 import {CommitRevealArbitrator} from "../../src/CommitRevealArbitrator.sol";
 import {DisputeManager} from "../../src/DisputeManager.sol";
-import {DisputeFunds} from "../../src/disputes/DisputeFunds.sol";
 import {JuryParams} from "../../src/interfaces/IArbitrator.sol";
 import {DisputeStatus} from "../../src/interfaces/IDisputeManager.sol";
 import {TrustFixture} from "../base/TrustFixture.sol";
@@ -32,15 +31,17 @@ contract JuriesTest is TrustFixture {
         revealAs(smallJuror, id, false);
         skip(1 days);
         vm.assertEq(disputes.juryFeeOf(id, bigJuror), 0);
-        jury.finalize(id);
+        expectError(DisputeManager.NoJuryFee.selector, abi.encode(id, bigJuror));
+        _claimFee(bigJuror);
+        finalize(id);
 
         assertOutcome(id, DisputeStatus.Upheld);
         vm.assertEq(_claimFee(smallJuror), 0.5e6);
         vm.assertEq(_claimFee(bigJuror), 1.5e6);
         vm.assertEq(usdc.balanceOf(bigJuror), 1.5e6);
-        expectError(DisputeFunds.NoJuryFee.selector, abi.encode(id, bigJuror));
+        expectError(DisputeManager.NoJuryFee.selector, abi.encode(id, bigJuror));
         _claimFee(bigJuror);
-        expectError(DisputeFunds.NoJuryFee.selector, abi.encode(id, alice));
+        expectError(DisputeManager.NoJuryFee.selector, abi.encode(id, alice));
         _claimFee(alice);
         expectError(StakedJury.CaseClosed.selector, abi.encode(id, DisputeStatus.Upheld));
         jury.finalize(id);
@@ -130,7 +131,8 @@ contract JuriesTest is TrustFixture {
         expectError(DisputeManager.AlreadyStale.selector, abi.encode(id, raisedAt + 3 days));
         jury.escalate(id);
         disputes.resolveStale(id);
-        vm.assertEq(_claimFee(bigJuror), 2e6);
+        vm.assertEq(_claimFee(bigJuror), 0);
+        vm.assertEq(usdc.balanceOf(treasury), 2e6);
     }
 
     function test_aTieGoesToGovernance() external {
@@ -174,18 +176,35 @@ contract JuriesTest is TrustFixture {
         assertOutcome(id, DisputeStatus.TimedOut);
     }
 
-    function test_governanceCannotOverruleAJury() external {
+    function test_governanceRulesOnlyWhenAPartyAsks() external {
         vote(id, true);
-        vm.startPrank(timelock);
         expectError(StakedJury.VerdictReady.selector, abi.encode(id));
-        jury.escalate(id);
+        escalateAs(operator, id);
+        expectError(StakedJury.NotTheLoser.selector, abi.encode(timelock));
+        appealAs(timelock, id);
         expectError(StakedJury.NotEscalated.selector, abi.encode(id));
-        jury.rule(id, false);
+        rule(id, false);
+    }
+
+    function test_onlyStakeThatIsStillBondedVotes() external {
+        commitAs(bigJuror, id, true);
+        commitAs(smallJuror, id, true);
+        vm.prank(bigJuror);
+        staking.unbond(bigJuror, 14_000e18);
+        vm.prank(smallJuror);
+        staking.unbond(smallJuror, 5_000e18);
+
+        skip(1 days);
+        revealAs(bigJuror, id, true);
+        expectError(StakedJury.JurorStakeTooLow.selector, abi.encode(0, 1_000e18));
+        revealAs(smallJuror, id, true);
+        vm.assertEq(jury.getCase(id).upholdWeight, 1_000e18);
     }
 
     function test_theQuorumArbitratorDropsIn() external {
         vm.prank(timelock);
         disputes.setArbitrator(address(d.quorum));
+        skip(90 days);
         id = raise(open());
         vm.prank(operator);
         expectError(StakedJury.PartyCannotJudge.selector, abi.encode(operator));
@@ -195,7 +214,7 @@ contract JuriesTest is TrustFixture {
         vm.prank(alice);
         d.quorum.vote(id, false);
 
-        skip(2 days);
+        skip(3 days);
         d.quorum.finalize(id);
         vm.assertEq(staking.selfStakeOf(operator), 10_800e18);
         vm.assertEq(_claimFee(alice), 0.8e6);

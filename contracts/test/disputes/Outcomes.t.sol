@@ -4,7 +4,8 @@ pragma solidity 0.8.39;
 import {vm} from "../../script/Vm.sol";
 import {DisputeManager} from "../../src/DisputeManager.sol";
 import {DisputeFunds} from "../../src/disputes/DisputeFunds.sol";
-import {Dispute, DisputeParams, DisputeStatus} from "../../src/interfaces/IDisputeManager.sol";
+import {JuryBook} from "../../src/disputes/JuryBook.sol";
+import {Dispute, DisputeParams, DisputeStatus, Party} from "../../src/interfaces/IDisputeManager.sol";
 import {Status} from "../../src/interfaces/IPaymentManager.sol";
 import {TrustFixture} from "../base/TrustFixture.sol";
 
@@ -23,26 +24,31 @@ contract OutcomesTest is TrustFixture {
         vm.assertEq(usdc.balanceOf(client), FUNDS - 3e6 - 2e6);
         vm.assertEq(staking.selfStakeOf(operator), 10_800e18);
         vm.assertEq(staking.stakeOf(operator, alice), 7_200e18);
-        vm.assertEq(zai.balanceOf(client), 400e18);
-        vm.assertEq(zai.balanceOf(treasury) - treasuryBefore, 1_600e18);
+        vm.assertEq(zai.balanceOf(client), 240e18);
+        vm.assertEq(zai.balanceOf(treasury) - treasuryBefore, 1_760e18);
         vm.assertEq(d.reputation.reputationOf(operator).penalties, 1);
         Dispute memory dispute = disputes.getDispute(id);
-        vm.assertEq(abi.encode(dispute.refund, dispute.slashed, dispute.reward), abi.encode(7e6, 2_000e18, 400e18));
+        vm.assertEq(abi.encode(dispute.refund, dispute.slashed, dispute.reward), abi.encode(7e6, 2_000e18, 240e18));
     }
 
-    function test_upheld_givesTheWholeSlashWhenThereIsNothingToRefund() external {
+    function test_upheld_givesTheSameRewardWhenThereIsNothingToRefund() external {
         uint256 session = open();
         settle(session, 3e6);
         judge(raise(session), true);
         assertStatus(session, Status.Settled);
-        vm.assertEq(zai.balanceOf(client), 1_200e18);
+        vm.assertEq(zai.balanceOf(client), 240e18);
     }
 
-    function test_upheld_cutsAtLeastTheFixedAmount() external {
-        uint256 session = open();
-        _leaveWith(11_000e18);
-        judge(raise(session), true);
-        vm.assertEq(staking.slashableStakeOf(operator), 0);
+    function test_upheld_cutsAtLeastTheFixedAmountUpToTheCap() external {
+        (uint256 first, uint256 second) = (open(), open());
+        _leaveWith(7_000e18);
+        judge(raise(first), true);
+        vm.assertEq(staking.selfStakeOf(operator), 4_000e18);
+
+        skip(14 days);
+        _leaveWith(3_000e18);
+        judge(raise(second), true);
+        vm.assertEq(staking.selfStakeOf(operator), 750e18);
     }
 
     function test_upheld_stillRefundsWhenNoStakeIsLeft() external {
@@ -50,20 +56,6 @@ contract OutcomesTest is TrustFixture {
         _leaveWith(12_000e18);
         judge(raise(session), true);
         vm.assertEq(usdc.balanceOf(client), FUNDS - 2e6);
-    }
-
-    function testFuzz_anOperatorNeverGainsBySlashingItsDelegators(uint256 own, uint256 delegated, bool settled)
-        external
-    {
-        delegateAs(alice, operator, bound(delegated, 10_000e18, 50_000_000e18));
-        unbondAs(operator, 12_000e18 - bound(own, 100e18, 11_000e18));
-        uint256 session = open();
-        if (settled) settle(session, PRICE);
-        judge(raise(session), true);
-
-        uint256 kept = staking.selfStakeOf(operator) + staking.unbondingsOf(operator)[0].amount;
-        vm.assertGt(zai.balanceOf(client), 0);
-        vm.assertLe(kept + zai.balanceOf(client), 12_000e18);
     }
 
     function test_rejected_paysTheNodeAndRestartsTheDeadline() external {
@@ -79,7 +71,7 @@ contract OutcomesTest is TrustFixture {
         vm.assertEq(usdc.balanceOf(client), FUNDS - 3e6 - 12e6);
     }
 
-    function test_stale_returnsEverythingAndSlashesNobody() external {
+    function test_stale_reopensTheSessionAndSlashesNobody() external {
         uint256 session = open();
         uint256 id = raise(session);
         skip(3 days - 1);
@@ -88,8 +80,8 @@ contract OutcomesTest is TrustFixture {
 
         skip(1);
         disputes.resolveStale(id);
-        assertStatus(session, Status.Refunded);
-        vm.assertEq(usdc.balanceOf(client), FUNDS);
+        assertStatus(session, Status.Open);
+        vm.assertEq(usdc.balanceOf(client), FUNDS - 10e6 - 2e6);
         vm.assertEq(staking.selfStakeOf(operator), 12_000e18);
         expectError(DisputeManager.DisputeClosed.selector, abi.encode(id, DisputeStatus.TimedOut));
         disputes.resolveStale(id);
@@ -108,16 +100,19 @@ contract OutcomesTest is TrustFixture {
     }
 
     function test_stale_freesEverythingAfterTheManagerIsReplaced() external {
-        uint256 id = raise(open());
-        vote(id, true);
-        vm.startPrank(timelock);
-        payment.setDisputeManager(stranger);
+        vm.prank(timelock);
         staking.setDisputeManager(stranger);
-        vm.stopPrank();
+        skip(89 days);
+        uint256 session = open();
+        uint256 id = raise(session);
+        vote(id, true);
+        vm.prank(timelock);
+        payment.setDisputeManager(stranger);
 
         skip(1 days + disputes.VERDICT_GRACE());
         disputes.resolveStale(id);
-        vm.assertEq(usdc.balanceOf(client), FUNDS - 2e6);
+        settle(session, PRICE);
+        vm.assertEq(usdc.balanceOf(client), FUNDS - PRICE - 2e6);
     }
 
     function test_stale_returnsTheBondOfASessionThatEndedMeanwhile() external {
@@ -128,16 +123,18 @@ contract OutcomesTest is TrustFixture {
         skip(1 days + 1);
         payment.reclaim(session);
         disputes.resolveStale(id);
-        vm.assertEq(usdc.balanceOf(client), FUNDS);
+        vm.assertEq(usdc.balanceOf(client), FUNDS - 2e6);
     }
 
     function test_aDisputeKeepsItsTermsAndItsArbitrator() external {
-        uint256 id = raise(open());
-        DisputeParams memory params = disputes.params();
-        (params.bondAmount, params.juryFee, params.slashBps, params.challengerRewardBps) = (1, 0, 10_000, 0);
-        setDisputeParams(params);
         vm.prank(timelock);
         disputes.setArbitrator(address(d.quorum));
+        skip(90 days - 1);
+        uint256 id = raise(open());
+        DisputeParams memory params = disputes.params();
+        (params.bondAmount, params.juryFee, params.slashBps, params.challengerRewardBps) = (1, 0, 2500, 0);
+        setDisputeParams(params);
+        skip(1);
 
         vm.prank(address(d.quorum));
         expectError(DisputeManager.NotArbitrator.selector, abi.encode(d.quorum, jury));
@@ -150,9 +147,17 @@ contract OutcomesTest is TrustFixture {
     function test_onlyTheArbitratorNamesJurorsOrExtends() external {
         uint256 id = raise(open());
         expectError(DisputeManager.NotArbitrator.selector, abi.encode(this, jury));
-        disputes.recordJuror(id, stranger, 1);
+        disputes.recordJuror(id, stranger, 1, true);
         expectError(DisputeManager.NotArbitrator.selector, abi.encode(this, jury));
-        disputes.extendTimeout(id);
+        disputes.extendTimeout(id, Party.Client, true);
+    }
+
+    function test_anArbitratorCannotSeatAJurorTwice() external {
+        uint256 id = raise(open());
+        vm.startPrank(address(jury));
+        disputes.recordJuror(id, stranger, 1, true);
+        expectError(JuryBook.AlreadySeated.selector, abi.encode(id, stranger));
+        disputes.recordJuror(id, stranger, 1, true);
     }
 
     function test_aBlacklistedPartyBlocksNoVerdictAndLosesNothing() external {

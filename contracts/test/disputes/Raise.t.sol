@@ -20,6 +20,7 @@ contract RaiseTest is TrustFixture {
         vm.assertEq(usdc.balanceOf(address(disputes)), 12e6);
         vm.assertEq(disputes.disputeOfSession(session), id);
         vm.assertEq(disputes.getDispute(id).evidenceURI, EVIDENCE);
+        vm.assertEq(abi.encode(disputes.disputesOf(client)), abi.encode(32, 1, id));
     }
 
     function test_onlyTheClientDisputesAndOnlyOnce() external {
@@ -59,7 +60,7 @@ contract RaiseTest is TrustFixture {
         disputes.raiseDispute(late, EVIDENCE);
     }
 
-    function test_theOperatorAnswersOnce() external {
+    function test_theOperatorAnswersAndCanReplaceItsAnswer() external {
         uint256 id = raise(open());
         expectError(DisputeManager.NotDisputedOperator.selector, abi.encode(this, operator));
         disputes.answerDispute(id, "ipfs://forged");
@@ -67,13 +68,14 @@ contract RaiseTest is TrustFixture {
         vm.startPrank(operator);
         disputes.answerDispute(id, "ipfs://answer");
         vm.assertEq(disputes.getDispute(id).answerURI, "ipfs://answer");
-        expectError(DisputeManager.AlreadyAnswered.selector, abi.encode(id));
         disputes.answerDispute(id, "ipfs://another");
+        vm.assertEq(disputes.getDispute(id).answerURI, "ipfs://another");
     }
 
     function test_refusesWithNoArbitratorOrAShortBond() external {
         HostileToken token = new HostileToken();
-        bytes memory setup = abi.encode(payment, staking, d.reputation, this, treasury, token, disputes.params());
+        bytes memory setup =
+            abi.encode(payment, staking, d.reputation, d.endpoints, this, treasury, token, disputes.params());
         DisputeManager other = DisputeManager(vm.deployCode("DisputeManager.sol:DisputeManager", setup));
         uint256 session = open();
         settle(session, PRICE);
@@ -105,6 +107,7 @@ contract RaiseTest is TrustFixture {
             (bool done,) = address(disputes).call(calls[i]);
             vm.assertTrue(done);
         }
+        skip(90 days);
         vm.assertEq(disputes.arbitrator(), address(d.quorum));
         vm.assertEq(disputes.treasury(), stranger);
         vm.assertEq(disputes.params().disputeTimeout, 6 days);
@@ -114,12 +117,12 @@ contract RaiseTest is TrustFixture {
         _refuses(0, "bondAmount", 1, 10_000e6);
         _refuses(1, "juryFee", 0, 10_000e6);
         _refuses(2, "slashAmount", 1e18, 1_000_000e18);
-        _refuses(3, "slashBps", 100, 10_000);
-        _refuses(4, "challengerRewardBps", 0, 10_000);
+        _refuses(3, "slashBps", 100, 2500);
+        _refuses(4, "challengerRewardBps", 0, 4000);
         _refuses(5, "penaltyWeight", 1, 10_000e6);
         _refuses(6, "disputeWindow", 1 hours, 3 days);
-        _refuses(7, "disputeTimeout", 1 days, 30 days);
-        _refuses(8, "escalationPeriod", 1 days, 60 days);
+        _refuses(7, "disputeTimeout", 1 days, 7 days);
+        _refuses(8, "escalationPeriod", 1 days, 30 days);
 
         vm.prank(timelock);
         expectError(DisputeConfig.NotAContract.selector, abi.encode(stranger));

@@ -2,11 +2,16 @@
 pragma solidity 0.8.39;
 
 import {Ownable} from "@openzeppelin/contracts/access/Ownable.sol";
+import {IAccessControl} from "@openzeppelin/contracts/access/IAccessControl.sol";
 import {IGovernor} from "@openzeppelin/contracts/governance/IGovernor.sol";
 import {TimelockController} from "@openzeppelin/contracts/governance/TimelockController.sol";
 import {ERC20Capped} from "@openzeppelin/contracts/token/ERC20/extensions/ERC20Capped.sol";
 import {vm} from "../../script/Vm.sol";
-import {DisputeStatus} from "../../src/interfaces/IDisputeManager.sol";
+import {AIOUMToken} from "../../src/AIOUMToken.sol";
+import {BoundedTimelock} from "../../src/BoundedTimelock.sol";
+import {DisputeParams, DisputeStatus} from "../../src/interfaces/IDisputeManager.sol";
+import {StakingParams} from "../../src/staking/StakingConfig.sol";
+import {StakingManager} from "../../src/StakingManager.sol";
 import {TrustFixture} from "../base/TrustFixture.sol";
 
 contract GovernanceTest is TrustFixture {
@@ -34,11 +39,11 @@ contract GovernanceTest is TrustFixture {
         vm.assertEq(usdc.balanceOf(treasury), 1.5e6);
     }
 
-    function test_anEscalationLeavesTimeForAVote() external {
+    function test_anAppealLeavesTimeForAVote() external {
         uint256 id = raise(open());
-        skip(3 days - 1);
-        vm.prank(operator);
-        jury.escalate(id);
+        vote(id, true);
+        skip(1 days - 1);
+        appealAs(operator, id);
 
         uint256 proposal = _pass(address(jury), abi.encodeCall(jury.rule, (id, false)));
         skip(2 days);
@@ -71,31 +76,76 @@ contract GovernanceTest is TrustFixture {
         _assertState(proposal, IGovernor.ProposalState.Canceled);
     }
 
-    function test_theGuardianCanVetoEvenItsOwnRemoval() external {
-        bytes memory removal = abi.encodeCall(d.timelock.revokeRole, (d.timelock.CANCELLER_ROLE(), guardian));
-        uint256 proposal = _pass(timelock, removal);
-        (address[] memory targets, uint256[] memory values, bytes[] memory calls, bytes32 descriptionHash) =
-            d.governor.proposalDetails(proposal);
-        bytes32 salt = bytes20(address(d.governor)) ^ descriptionHash;
-        bytes32 operation = d.timelock.hashOperationBatch(targets, values, calls, 0, salt);
-
-        vm.prank(guardian);
-        d.timelock.cancel(operation);
+    function test_theGuardianVetoesForAYear() external {
+        uint256 proposal = _pass(address(zai), abi.encodeCall(zai.mint, (alice, 1e18)));
+        _veto(_operationOf(proposal));
         _assertState(proposal, IGovernor.ProposalState.Canceled);
+
+        uint256 endsAt = BoundedTimelock(payable(timelock)).vetoEndsAt();
+        vm.assertEq(endsAt, 1_800_000_000 + 365 days);
+        bytes32 operation = _operationOf(_pass(address(zai), abi.encodeCall(zai.mint, (alice, 2e18))));
+        vm.warp(endsAt);
+        expectError(BoundedTimelock.VetoExpired.selector, abi.encode(endsAt));
+        _veto(operation);
     }
 
-    function test_theGuardianProposesWithoutAVoteUntilItIsRevoked() external {
-        bytes memory mint = abi.encodeCall(zai.mint, (guardian, 1e18));
+    function test_theGuardianCanQueueNothing() external {
+        bytes memory seizure = abi.encodeCall(staking.setDisputeManager, (guardian));
+        expectError(
+            IAccessControl.AccessControlUnauthorizedAccount.selector, abi.encode(guardian, d.timelock.PROPOSER_ROLE())
+        );
         vm.prank(guardian);
-        d.timelock.schedule(address(zai), 0, mint, 0, 0, 2 days);
-        uint256 proposal =
-            _pass(timelock, abi.encodeCall(d.timelock.revokeRole, (d.timelock.PROPOSER_ROLE(), guardian)));
-        d.timelock.execute(address(zai), 0, mint, 0, 0);
-        vm.assertEq(zai.balanceOf(guardian), 1e18);
+        d.timelock.schedule(address(staking), 0, seizure, 0, 0, 2 days);
+    }
 
+    /// @dev Governance is hostile: it hands both contracts to one key, which stretches every period and drags a
+    /// dispute out to its last second.
+    function test_stakersLeaveBeforeANewManagerOrArbitratorCanSlash() external {
+        uint256 session = open();
+        uint256 first = _pass(address(staking), abi.encodeCall(staking.transferOwnership, (stranger)));
+        uint256 second = _pass(address(disputes), abi.encodeCall(disputes.transferOwnership, (stranger)));
         skip(2 days);
-        d.governor.execute(proposal);
-        vm.assertFalse(d.timelock.hasRole(d.timelock.PROPOSER_ROLE(), guardian));
+        d.governor.execute(first);
+        d.governor.execute(second);
+        uint256 takeoverAt = vm.getBlockTimestamp() + 90 days;
+        _seizeAndStretch();
+
+        skip(8 days);
+        uint256 exit = unbondAs(operator, 12_000e18);
+        skip(30 days - 1);
+        uint256 id = raise(session);
+        vote(id, false);
+        appealAs(client, id);
+        finalize(id);
+
+        vm.assertEq(disputes.arbitrator(), address(jury));
+        vm.prank(stranger);
+        expectError(StakingManager.NotDisputeManager.selector, abi.encode(stranger));
+        staking.slash(operator, 12_000e18, stranger);
+        vm.assertEq(withdrawAs(operator, exit), 12_000e18);
+        // There would have been time for a slash to wait, too.
+        vm.assertLt(vm.getBlockTimestamp() + 14 days, takeoverAt);
+
+        vm.warp(takeoverAt);
+        vm.prank(stranger);
+        (uint256 fromWhoStayed,) = staking.slash(bigJuror, 15_000e18, stranger);
+        vm.assertEq(fromWhoStayed, 15_000e18 / 4);
+    }
+
+    function test_namingAnotherSuccessorStartsTheNoticeAgain() external {
+        vm.startPrank(timelock);
+        staking.setDisputeManager(alice);
+        disputes.setArbitrator(address(d.quorum));
+        skip(90 days - 1);
+        staking.setDisputeManager(bob);
+        disputes.setArbitrator(address(jury));
+        skip(90 days - 1);
+
+        vm.assertEq(staking.disputeManager(), address(disputes));
+        (address next, uint256 effectiveAt) = staking.nextDisputeManager();
+        vm.assertEq(abi.encode(next, effectiveAt), abi.encode(bob, vm.getBlockTimestamp() + 1));
+        (next,) = disputes.nextArbitrator();
+        vm.assertEq(abi.encode(disputes.arbitrator(), next), abi.encode(jury, jury));
     }
 
     function test_theGovernorsOwnSettingsHaveBounds() external {
@@ -118,13 +168,28 @@ contract GovernanceTest is TrustFixture {
         vm.assertEq(d.timelock.getMinDelay(), 1 days);
     }
 
-    function test_onlyGovernanceMintsAndNeverPastTheCap() external {
+    function test_onlyGovernanceMintsAndAtMostFivePercentAYear() external {
         expectError(Ownable.OwnableUnauthorizedAccount.selector, abi.encode(this));
         zai.mint(stranger, 1);
         vm.startPrank(timelock);
-        zai.mint(stranger, 900_000_000e18);
-        expectError(ERC20Capped.ERC20ExceededCap.selector, abi.encode(1_000_000_000e18 + 1, 1_000_000_000e18));
+        expectOutOfBounds("amount", 5_000_000e18 + 1, 1, 5_000_000e18);
+        zai.mint(stranger, 5_000_000e18 + 1);
+        zai.mint(stranger, 5_000_000e18);
+
+        skip(365 days - 1);
+        expectError(AIOUMToken.MintTooSoon.selector, abi.encode(vm.getBlockTimestamp() + 1));
         zai.mint(stranger, 1);
+    }
+
+    function test_mintingNeverPassesTheCap() external {
+        vm.startPrank(timelock);
+        for (uint256 year = 0; year < 47; ++year) {
+            zai.mint(stranger, zai.totalSupply() / 20);
+            skip(365 days);
+        }
+        uint256 tooMuch = zai.cap() - zai.totalSupply() + 1;
+        expectError(ERC20Capped.ERC20ExceededCap.selector, abi.encode(1_000_000_000e18 + 1, 1_000_000_000e18));
+        zai.mint(stranger, tooMuch);
     }
 
     function test_zaiTakesPermitsAndBurnsItsVotes() external {
@@ -137,6 +202,32 @@ contract GovernanceTest is TrustFixture {
         zai.burnFrom(alice, 1e18);
         vm.assertEq(zai.nonces(alice), 1);
         vm.assertEq(zai.getVotes(alice), 3_999_999e18);
+    }
+
+    function _seizeAndStretch() private {
+        StakingParams memory slowExit = staking.params();
+        slowExit.unbondingPeriod = 30 days;
+        DisputeParams memory slowCourt = disputes.params();
+        slowCourt.disputeTimeout = 7 days;
+        slowCourt.escalationPeriod = 30 days;
+        vm.startPrank(stranger);
+        staking.setDisputeManager(stranger);
+        staking.setParams(slowExit);
+        disputes.setArbitrator(address(d.quorum));
+        disputes.setParams(slowCourt);
+        vm.stopPrank();
+    }
+
+    function _operationOf(uint256 proposal) private view returns (bytes32) {
+        (address[] memory targets, uint256[] memory values, bytes[] memory calls, bytes32 descriptionHash) =
+            d.governor.proposalDetails(proposal);
+        bytes32 salt = bytes20(address(d.governor)) ^ descriptionHash;
+        return d.timelock.hashOperationBatch(targets, values, calls, 0, salt);
+    }
+
+    function _veto(bytes32 operation) private {
+        vm.prank(guardian);
+        d.timelock.cancel(operation);
     }
 
     function _refuses(bytes memory call, string memory name, uint256 min, uint256 max) private {

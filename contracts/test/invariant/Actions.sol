@@ -16,6 +16,9 @@ abstract contract Actions is SessionActions, DisputeActions {
             openSession(i, i, 0.02 ether + 1);
             addStake(2 + i, 3_000e18 * i + 7);
         }
+        // Three disputes against one node are more than the cap lets through at once.
+        openSession(0, 0, 5e6);
+        openSession(1, 1, 5e6);
         unbondStake(0, 1_000e18);
         unbondStake(3, 1_000e18);
         reached[Outcome.Opened] = reached[Outcome.Delegated] = reached[Outcome.Unbonded] = false;
@@ -25,25 +28,24 @@ abstract contract Actions is SessionActions, DisputeActions {
         waitUntil(clock + bound(duration, 1, 2 days));
     }
 
-    /// @notice Governance changes the terms of what comes later, the arbitrator, or where rewards go.
+    /// @notice Governance changes the terms of what comes later, or where rewards go.
     function govern(uint256 fees, uint256 slashing, uint256 wiring) external {
         DisputeParams memory params = disputes.params();
         // forge-lint: disable-start(unsafe-typecast)
-        params.slashBps = slashing % 3 == 0 ? 10_000 : uint16(bound(slashing, 100, 10_000));
+        params.slashBps = slashing % 3 == 0 ? 2500 : uint16(bound(slashing, 100, 2500));
         params.bondAmount = uint128(bound(fees, 1, 100e6));
         params.juryFee = uint128(wiring % 10e6);
         vm.startPrank(timelock);
         payment.setFees(uint16(fees % 2001), uint16(fees / 2001 % 8001));
         // forge-lint: disable-end(unsafe-typecast)
         disputes.setParams(params);
-        disputes.setArbitrator(wiring % 2 == 0 ? address(jury) : address(d.quorum));
         staking.setRewardAsset(assets[wiring % 3], wiring % 5 != 0);
         vm.stopPrank();
     }
 
     /// @notice Each takes up to four `uint256` arguments.
     function actions() internal pure returns (bytes4[] memory) {
-        bytes4[18] memory all = [
+        bytes4[20] memory all = [
             this.openSession.selector,
             this.topUpSession.selector,
             this.redeem.selector,
@@ -57,9 +59,11 @@ abstract contract Actions is SessionActions, DisputeActions {
             this.claimRewards.selector,
             this.setCommission.selector,
             this.raiseDispute.selector,
+            this.raiseManyDisputes.selector,
             this.holdVote.selector,
             this.advanceDisputes.selector,
-            this.claimJuryFees.selector,
+            this.executeWaitingSlashes.selector,
+            this.dischargeJurors.selector,
             this.wait.selector,
             this.govern.selector
         ];

@@ -2,8 +2,7 @@
 pragma solidity 0.8.39;
 
 import {vm} from "../../script/Vm.sol";
-import {StakedJury} from "../../src/arbitration/StakedJury.sol";
-import {Dispute, DisputeStatus} from "../../src/interfaces/IDisputeManager.sol";
+import {Dispute, DisputeStatus, Party} from "../../src/interfaces/IDisputeManager.sol";
 import {Session, Status} from "../../src/interfaces/IPaymentManager.sol";
 import {Unbonding} from "../../src/staking/StakingUnbonding.sol";
 import {Actions} from "./Actions.sol";
@@ -11,10 +10,12 @@ import {Actions} from "./Actions.sol";
 /// @notice What must hold after every action, and at the end of every run.
 abstract contract Invariants is Actions {
     /// @dev Sums over the sessions and disputes in one asset.
+    /// @param forfeitedFees The most that overturned jurors have yet to give up to the treasury.
     /// @param outOfPocket For each client: spent, in escrow, in a bond, or lost in a dispute.
     struct Books {
         uint256 escrow;
         uint256 bondsAndFees;
+        uint256 forfeitedFees;
         uint256[2] outOfPocket;
     }
 
@@ -28,6 +29,11 @@ abstract contract Invariants is Actions {
             _rewardsOwedAreHeld(assets[i]);
         }
         _stakeFallsOnlyByAnUpheldDisputeOrAnExit();
+        for (uint256 i = 0; i < operators.length; ++i) {
+            _slashesKeepToTheirCap(operators[i]);
+            _slashesKeepToTheirCap(jurors[i]);
+            _disputingOneselfCostsMostOfTheSlash(operators[i]);
+        }
     }
 
     /// @notice From any state everyone can get everything out, with no help from governance, a jury or a counterparty.
@@ -37,7 +43,8 @@ abstract contract Invariants is Actions {
         }
         waitUntil(clock + 17 days);
         advanceDisputes(0, 0);
-        claimJuryFees();
+        executeWaitingSlashes();
+        dischargeJurors();
         for (uint256 who = 0; who < 6; ++who) {
             address node = operators[who % 2];
             unbondStake(who, staking.stakeOf(node, holdersOf(node)[who / 2]));
@@ -105,11 +112,14 @@ abstract contract Invariants is Actions {
             vm.assertTrue(frozen == (isOpen && dispute.frozeEscrow), "a freeze lasts as long as its dispute");
 
             uint256 who = dispute.client == client ? 0 : 1;
-            bool voted = StakedJury(dispute.arbitrator).hasVoted(id, bigJuror);
-            if (isOpen || voted) book.outOfPocket[who] += dispute.juryFee;
-            if (isOpen || dispute.status == DisputeStatus.Rejected) book.outOfPocket[who] += dispute.bond;
+            bool stalled = dispute.status == DisputeStatus.TimedOut && dispute.escalatedBy == Party.Client;
+            book.outOfPocket[who] += dispute.juryFee;
+            if (isOpen || stalled || dispute.status == DisputeStatus.Rejected) book.outOfPocket[who] += dispute.bond;
             if (isOpen) book.bondsAndFees += dispute.bond + dispute.juryFee;
             book.bondsAndFees += disputes.juryFeeOf(id, bigJuror) + disputes.juryFeeOf(id, smallJuror);
+            if (disputes.isOverturned(id, bigJuror) || disputes.isOverturned(id, smallJuror)) {
+                book.forfeitedFees += dispute.juryFee;
+            }
         }
     }
 
@@ -130,7 +140,8 @@ abstract contract Invariants is Actions {
             uint256 held = usdc.balanceOf(address(disputes));
             vm.assertGe(held, book.bondsAndFees, "bonds and fees are held");
             // Until one juror claims, each one's part is rounded down.
-            vm.assertLe(held, book.bondsAndFees + disputes.disputeCount(), "no bond or fee is without an owner");
+            uint256 owned = book.bondsAndFees + book.forfeitedFees + disputes.disputeCount();
+            vm.assertLe(held, owned, "no bond or fee is without an owner");
         }
         vm.assertEq(balanceOf(asset, address(payment)), book.escrow, "the escrow holds exactly what it owes");
     }
@@ -159,11 +170,31 @@ abstract contract Invariants is Actions {
                 vm.assertGe(position, leastStake[node][holder], "a holder loses only its part of upheld disputes");
                 sum += position;
             }
-            vm.assertEq(staking.slashableStakeOf(node), nodeStake[node], "a node loses only exits and slashes");
             vm.assertLe(sum, nodeStake[node], "holders have no more than their node");
             total += nodeStake[node];
         }
         vm.assertEq(zai.balanceOf(address(staking)), total, "all stake is held");
         vm.assertEq(zai.balanceOf(address(disputes)), 0, "all that is slashed is passed on");
+    }
+
+    function _slashesKeepToTheirCap(address node) private view {
+        Cut[] storage all = cuts[node];
+        uint256 sum;
+        for (uint256 i = all.length; i != 0 && all[i - 1].time + 14 days > all[all.length - 1].time; --i) {
+            sum += all[i - 1].fraction;
+        }
+        vm.assertLe(sum, 0.25e18, "slashes take at most a quarter in 14 days");
+    }
+
+    /// @dev Were every client the operator in disguise, this is all that it would get back.
+    function _disputingOneselfCostsMostOfTheSlash(address node) private view {
+        uint256 rewards;
+        for (uint256 id = disputes.disputeCount(); id != 0; --id) {
+            Dispute memory dispute = disputes.getDispute(id);
+            vm.assertLe(dispute.slashed, dispute.slashAmount + 1, "no more is cut than the dispute said");
+            if (dispute.operator == node) rewards += dispute.reward;
+        }
+        // The exits can be worth a few wei less than their queue.
+        vm.assertLe(rewards, ownLoss[node] / 5 + 100, "nobody ends a dispute against itself richer");
     }
 }

@@ -100,7 +100,7 @@ abstract contract StakeActions is World {
         for (uint256 id = 1; id <= disputes.disputeCount(); ++id) {
             Dispute memory dispute = disputes.getDispute(id);
             bool earlier = dispute.operator == exit.operator && dispute.raisedAt < exit.maturesAt;
-            if (earlier && dispute.status == DisputeStatus.Open) return true;
+            if (earlier && (dispute.status == DisputeStatus.Open || dispute.slashWaiting != 0)) return true;
         }
         return false;
     }

@@ -30,12 +30,23 @@ enum Outcome {
     RuledByGovernance,
     JudgedByOpenVote,
     UnbondingSlashed,
-    TotalSlash,
+    Appealed,
+    AppealLapsed,
+    JurorSlashed,
+    SlashDeferred,
+    SlashExecuted,
+    CollectedAfterDispute,
     JuryFeeClaimed
 }
 
 /// @notice The cast of the invariant runs, and the tallies that they keep apart from the contracts.
 abstract contract World is TrustFixture {
+    /// @param fraction Of the stake at risk, in parts of 1e18.
+    struct Cut {
+        uint256 time;
+        uint256 fraction;
+    }
+
     address[2] internal operators;
     uint256[2] internal services;
     address[2] internal clients;
@@ -55,6 +66,9 @@ abstract contract World is TrustFixture {
     mapping(address node => uint256) internal nodeStake;
     /// @dev The same for one holder, rounded against it.
     mapping(address node => mapping(address holder => uint256)) internal leastStake;
+    mapping(address node => Cut[]) internal cuts;
+    /// @dev What slashes took from the operator's own stake.
+    mapping(address node => uint256) internal ownLoss;
     mapping(address account => bool) internal blacklisted;
 
     function setUp() public virtual override {
@@ -82,6 +96,10 @@ abstract contract World is TrustFixture {
         for (uint256 i = 0; i < assets.length; ++i) {
             supply[assets[i]] = heldByAll(assets[i]);
         }
+        // The open jury takes over a few days into each run.
+        vm.prank(timelock);
+        disputes.setArbitrator(address(d.quorum));
+        skip(86 days);
         clock = vm.getBlockTimestamp();
     }
 

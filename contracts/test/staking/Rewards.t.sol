@@ -2,6 +2,7 @@
 pragma solidity 0.8.39;
 
 import {Errors} from "@openzeppelin/contracts/utils/Errors.sol";
+import {Math} from "@openzeppelin/contracts/utils/math/Math.sol";
 import {ReentrancyGuard} from "@openzeppelin/contracts/utils/ReentrancyGuard.sol";
 import {vm} from "../../script/Vm.sol";
 import {ETH} from "../../src/interfaces/IPaymentManager.sol";
@@ -78,8 +79,12 @@ contract RewardsTest is TrustFixture {
     }
 
     function test_theSmallestRewardOverTheWholeSupplyIsCarried() external {
-        vm.prank(timelock);
-        zai.mint(treasury, 900_000_000e18);
+        while (zai.totalSupply() < zai.cap()) {
+            uint256 emission = Math.min(zai.totalSupply() / 20, zai.cap() - zai.totalSupply());
+            vm.prank(timelock);
+            zai.mint(treasury, emission);
+            skip(365 days);
+        }
         stakeAs(operator, 499_000_000e18 - 12_000e18);
         delegateAs(alice, operator, 250_000_000e18);
         delegateAs(bob, operator, 251_000_000e18 - 20_100e18);
@@ -95,21 +100,14 @@ contract RewardsTest is TrustFixture {
         vm.assertEq(_pending(alice), 1);
     }
 
-    function test_rewardsOutliveATotalSlashAndVoidSharesEarnNoMore() external {
+    function test_aSlashSparesRewardsThatWereEarned() external {
         delegateAs(alice, operator, 12_000e18);
         _reward(24e6);
-        slash(type(uint256).max);
-        _reward(5e6);
-        vm.assertEq(_pending(operator), 17e6);
-
-        stakeAs(operator, 1_000e18);
-        delegateAs(bob, operator, 1_000e18);
-        _reward(2e6);
-        vm.assertEq(_pending(alice), 12e6);
-        delegateAs(alice, operator, 2_000e18);
-        _reward(4e6);
-        vm.assertEq(_claim(alice, address(usdc)), 14e6);
-        vm.assertEq(_claim(bob, address(usdc)), 2e6);
+        vm.prank(address(disputes));
+        staking.slashOwn(operator, 3_000e18, treasury);
+        _reward(21e6);
+        vm.assertEq(_claim(alice, address(usdc)), 12e6 + 12e6);
+        vm.assertEq(_claim(operator, address(usdc)), 12e6 + 9e6);
     }
 
     function test_rewardsInADisallowedAssetCanStillBeClaimed() external {

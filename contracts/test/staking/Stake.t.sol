@@ -13,15 +13,24 @@ contract StakeTest is TrustFixture {
     function test_aNodeListsOnItsOwnStakeAndGoesLiveWithDelegations() external {
         stakeAs(stranger, 100e18);
         vm.assertTrue(staking.isOperator(stranger));
-        delegateAs(alice, stranger, 9_900e18 - 1);
+        stakeAs(stranger, 900e18);
+        delegateAs(alice, stranger, 9_000e18 - 1);
         vm.assertFalse(staking.isActiveNode(stranger));
         vm.assertEq(staking.maxConcurrent(stranger), 0);
 
         delegateAs(alice, stranger, 1);
         vm.assertTrue(staking.isActiveNode(stranger));
         vm.assertEq(staking.maxConcurrent(stranger), 100);
-        vm.assertEq(staking.stakeOf(stranger, alice), 9_900e18);
+        vm.assertEq(staking.stakeOf(stranger, alice), 9_000e18);
         vm.assertEq(abi.encode(staking.operatorsOf(alice)), abi.encode(32, 1, stranger));
+    }
+
+    function test_delegationsCountUpToNineTimesOwnStake() external {
+        delegateAs(alice, operator, 1_000_000e18);
+        vm.assertEq(staking.maxConcurrent(operator), 1_200);
+        unbondAs(operator, 11_001e18);
+        vm.assertEq(staking.backingOf(operator), 9_990e18);
+        vm.assertFalse(staking.isActiveNode(operator));
     }
 
     function test_delegationsAloneKeepNoNodeAlive() external {
@@ -113,10 +122,10 @@ contract StakeTest is TrustFixture {
     function test_aLongerUnbondingPeriodDoesNotReachStakeThatIsLeaving() external {
         uint256 id = unbondAs(operator, 1_000e18);
         StakingParams memory params = staking.params();
-        params.unbondingPeriod = 90 days;
+        params.unbondingPeriod = 30 days;
         vm.prank(timelock);
         staking.setParams(params);
-        vm.assertEq(staking.unbondingPeriod(), 90 days);
+        vm.assertEq(staking.unbondingPeriod(), 30 days);
 
         skip(7 days);
         vm.assertEq(withdrawAs(operator, id), 1_000e18);
@@ -145,8 +154,8 @@ contract StakeTest is TrustFixture {
         staking.setParams(StakingParams(2e18, 1e18, 1e18, 7 days, 0));
         expectOutOfBounds("tokensPerSession", 11e18, 1e15, 10e18);
         staking.setParams(StakingParams(1e18, 10e18, 11e18, 7 days, 0));
-        expectOutOfBounds("unbondingPeriod", 91 days, 4 days, 90 days);
-        staking.setParams(StakingParams(1e18, 10e18, 1e18, 91 days, 0));
+        expectOutOfBounds("unbondingPeriod", 31 days, 4 days, 30 days);
+        staking.setParams(StakingParams(1e18, 10e18, 1e18, 31 days, 0));
         expectOutOfBounds("maxCommissionBps", 5001, 0, 5000);
         staking.setParams(StakingParams(1e18, 10e18, 1e18, 7 days, 5001));
         expectError(Bounds.ZeroAddress.selector, abi.encode("rewarder"));
