@@ -53,7 +53,8 @@ def test_from_the_script_to_a_first_paid_call(devnet: Devnet, tmp_path: Path) ->
     rpc_port, node_port = free_port(), free_port()
     rpc_url, node_url = f"http://127.0.0.1:{rpc_port}", f"http://127.0.0.1:{node_port}"
     chain = replace(devnet, deployments={"rpcUrl": rpc_url, "usdc": SEPOLIA_USDC})
-    keys = {name: Account.create() for name in ("deployer", "treasury", "operator", "payer")}
+    keys = {name: Account.create() for name in ("deployer", "operator", "payer")}
+    guardian, treasury = Account.create().address, Account.create().address
     keystores = tmp_path / ".foundry/keystores"
     keystores.mkdir(parents=True)
     for name, key in keys.items():
@@ -68,23 +69,29 @@ def test_from_the_script_to_a_first_paid_call(devnet: Devnet, tmp_path: Path) ->
         "FOUNDRY_BROADCAST": str(tmp_path / "broadcast"),
         "AIOUM_DEPLOYMENTS": str(tmp_path / "deployments.json"),
         "AIOUM_USDC": SEPOLIA_USDC,
-        "AIOUM_GUARDIAN": Account.create().address,
-        "AIOUM_TREASURY": keys["treasury"].address,
+        "AIOUM_GUARDIAN": guardian,
+        "AIOUM_TREASURY": treasury,
         "OPERATOR": keys["operator"].address,
         "RPC_URL": rpc_url,
         "NODE_URL": node_url,
         "PORT": str(node_port),
     }
     deploy = next(line for line in block("forge script").splitlines() if "--broadcast" in line)
-    exports = block("cast send").splitlines()[0]
+    exports = block("cast calldata").splitlines()[0]
     anvil = ["--silent", "--chain-id", "84532", "--port", str(rpc_port)]
 
     with serving(rpc_url, TOOLS / "anvil", *anvil, env=env):
         copy_outside_contracts(devnet, chain, keys["payer"].address)
         for key in keys.values():
             chain.rpc("anvil_setBalance", key.address, hex(10**18))
+        for multisig in (guardian, treasury):
+            chain.rpc("anvil_setCode", multisig, "0x00")
         run("sh", "-ec", deploy, env=env, cwd=ROOT / "contracts", timeout=5 * PATIENCE)
-        run("sh", "-ec", block("cast send"), env=env)
+        to, data = run("sh", "-ec", block("cast calldata"), env=env).stdout.split()
+        chain.rpc("anvil_setBalance", treasury, hex(10**18))
+        chain.rpc("anvil_impersonateAccount", treasury)
+        sent = chain.rpc("eth_sendTransaction", {"from": treasury, "to": to, "data": data})
+        until(lambda: chain.rpc("eth_getTransactionReceipt", sent))
         with serving(node_url, "sh", "-ec", f"{exports}\nexec {block('aioum node')}", env=env):
             paid = run("sh", "-ec", f"{exports}\n{block('aioum call')}", env=env)
             assert "3" in paid.stdout
