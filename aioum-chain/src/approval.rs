@@ -21,8 +21,20 @@ impl Chain {
         amount: Units,
         call: Call,
     ) -> Result<Vec<Call>, Error> {
+        self.with_approval_of(call.to, from, token, amount, call).await
+    }
+
+    /// [`Chain::with_approval`], where the tokens are taken by `spender` and not by the callee.
+    pub async fn with_approval_of(
+        &self,
+        spender: Address,
+        from: Address,
+        token: Address,
+        amount: Units,
+        call: Call,
+    ) -> Result<Vec<Call>, Error> {
         let (balance, allowance) =
-            tokio::try_join!(self.balance(token, from), self.allowance(token, from, call.to))?;
+            tokio::try_join!(self.balance(token, from), self.allowance(token, from, spender))?;
         match self.estimate_gas(from, &call).await {
             Err(Error::Reverted(revert)) if allowance < amount && is_about_allowance(&revert) => {}
             outcome => return outcome.map(|_| vec![call]),
@@ -33,7 +45,7 @@ impl Chain {
             let error = ERC20InsufficientBalance { sender: from, balance, needed };
             return Err(Error::Reverted(Revert::decode(&error.abi_encode())));
         }
-        Ok(vec![Call::approve(token, call.to, amount), call])
+        Ok(vec![Call::approve(token, spender, amount), call])
     }
 }
 

@@ -135,6 +135,7 @@ sol! {
         function isActiveNode(address operator) external view returns (bool);
         function maxConcurrent(address operator) external view returns (uint256);
         function selfStakeOf(address operator) external view returns (uint256);
+        function backingOf(address operator) external view returns (uint256);
         function totalStakeOf(address operator) external view returns (uint256);
 
         function stake(uint256 amount) external;
@@ -151,11 +152,14 @@ sol! {
             uint8 status; bool frozeEscrow; bool escalated; uint16 challengerRewardBps;
             uint32 escalationPeriod; address arbitrator; uint64 penaltyWeight; uint128 bond;
             uint128 juryFee; uint128 slashAmount; uint128 refund; uint128 slashed; uint128 reward;
-            string evidenceURI; string answerURI;
+            string evidenceURI; string answerURI; uint8 escalatedBy; bool appealed;
+            uint128 slashWaiting;
         }
 
         function bondToken() external view returns (address);
         function params() external view returns (DisputeParams);
+        function disputeCount() external view returns (uint128);
+        function disputesOf(address client) external view returns (uint256[]);
         function getDispute(uint256 disputeId) external view returns (Dispute);
 
         function raiseDispute(uint256 sessionId, string evidenceURI)

@@ -138,9 +138,9 @@ impl Chain {
         self.call(self.deployments().reputation_registry, call).await
     }
 
-    /// An operator's own and delegated stake, in ZAI's smallest unit.
+    /// An operator's own stake and the delegated stake that counts with it, in ZAI's smallest unit.
     pub async fn stake(&self, operator: Address) -> Result<Units, Error> {
-        let call = StakingManager::totalStakeOfCall { operator };
+        let call = StakingManager::backingOfCall { operator };
         self.units(self.deployments().staking_manager, call).await
     }
 

@@ -37,7 +37,14 @@ function flow({ asset, deposited, spent, refund, operatorNet, delegatorShare, pr
 function disputeFacts(dispute) {
   const uri = (text) => text && h("code", {}, foreign(text));
   const slashed = dispute.slashed !== "0" && `${zai(dispute.slashed)}, of which ${zai(dispute.reward)} went to the client`;
-  const known = { Status: badge(dispute.status), Evidence: uri(dispute.evidenceURI), Answer: uri(dispute.answerURI), Slashed: slashed };
+  const known = {
+    Status: badge(dispute.status),
+    Evidence: uri(dispute.evidenceURI),
+    Answer: uri(dispute.answerURI),
+    "Before governance until": dispute.status === "open" && dispute.escalatedUntil && date(dispute.escalatedUntil),
+    Slashed: slashed,
+    "Slash that waits": dispute.slashWaiting !== "0" && zai(dispute.slashWaiting),
+  };
   return section(`Dispute no. ${dispute.id}`, h("div", { class: "card" }, facts(known)));
 }
 

@@ -22,7 +22,9 @@ sol! {
         }
 
         function params() external view returns (StakingParams);
+        function MAX_LEVERAGE() external view returns (uint256);
         function stakeOf(address operator, address holder) external view returns (uint256);
+        function slashCapResetsAt(address operator) external view returns (uint256);
         function operatorsOf(address holder) external view returns (address[]);
         function unbondingsOf(address holder) external view returns (Unbonding[]);
         function rewardAssets() external view returns (address[]);
@@ -64,14 +66,16 @@ sol! {
     }
 
     interface DisputeManager {
-        function disputeCount() external view returns (uint128);
         function juryFeeOf(uint256 disputeId, address juror) external view returns (uint256);
         function hasOpenDisputeBefore(address operator, uint256 timestamp)
             external view returns (bool);
+        function isOverturned(uint256 disputeId, address juror) external view returns (bool);
         function owed(address account) external view returns (uint256);
 
         function answerDispute(uint256 disputeId, string answerURI) external;
         function resolveStale(uint256 disputeId) external;
+        function executeSlash(uint256 disputeId) external;
+        function slashJuror(uint256 disputeId, address juror) external;
         function claimJuryFee(uint256 disputeId) external returns (uint256 amount);
         function withdraw(address to) external;
     }
@@ -94,6 +98,7 @@ sol! {
         function commit(uint256 disputeId, bytes32 commitment) external;
         function reveal(uint256 disputeId, bool uphold, bytes32 salt) external;
         function finalize(uint256 disputeId) external;
+        function appeal(uint256 disputeId) external;
         function escalate(uint256 disputeId) external;
     }
 

@@ -1,13 +1,13 @@
 //! Disputes, as their parties and onlookers see them.
 
-use aioum_chain::{At, DisputeStatus, EvidenceUri, contracts::DisputeManager as Basic};
+use aioum_chain::{At, Call, DisputeStatus, EvidenceUri, contracts::DisputeManager as Basic};
 use aioum_core::{Address, SessionId, SessionStatus};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use crate::{
-    Account, Actor, Id, Jury, Money, Period, Plan, Result, Time, Trust, Zai,
-    contracts::{CommitRevealArbitrator as Arbitrator, DisputeManager as Manager},
+    Account, Actor, Id, Jury, Money, Period, Plan, Result, Time, Trust, Verdict, Zai,
+    contracts::{CommitRevealArbitrator as Arbitrator, DisputeManager as Manager, StakingManager},
     error::refuse,
     trust::newest_first,
 };
@@ -20,7 +20,7 @@ pub struct Dispute {
     pub id: Id,
     /// Where it stands.
     pub status: DisputeStatus,
-    /// What happens next, while it is open.
+    /// What happens next, while it is open or its slash waits.
     pub next: Option<String>,
     /// The disputed session.
     pub session_id: SessionId,
@@ -30,11 +30,15 @@ pub struct Dispute {
     pub operator: Account,
     /// When it was raised.
     pub raised_at: Time,
-    /// When anyone may close it, if it has no verdict.
+    /// When the time to appeal, escalate or rule ends, and anyone may close it.
     pub stale_at: Time,
     /// Whether governance has been asked to rule.
     pub escalated: bool,
-    /// What the client loses to the operator if it is rejected.
+    /// Who asked.
+    pub escalated_by: Option<Party>,
+    /// Whether that was against a verdict, and not for lack of one.
+    pub appealed: bool,
+    /// What the client loses to the operator if it is rejected, or escalates and gets no ruling.
     pub bond: Money,
     /// What the jurors share.
     pub jury_fee: Money,
@@ -50,6 +54,16 @@ pub struct Dispute {
     pub jury: Option<Jury>,
     /// What moved when it closed.
     pub outcome: Option<Outcome>,
+}
+
+/// One side of a dispute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Party {
+    /// Who raised it.
+    Client,
+    /// Whom it is against.
+    Operator,
 }
 
 /// What a party put on chain. It is a stranger's text.
@@ -73,6 +87,15 @@ pub struct Outcome {
     pub slashed: Zai,
     /// The client's part of that.
     pub reward: Zai,
+    /// A slash that did not fit under the cap, and has yet to be carried out.
+    #[serde(rename = "slashWaiting", skip_serializing_if = "Option::is_none")]
+    pub slash_waiting: Option<Zai>,
+}
+
+impl Party {
+    fn from_code(code: u8) -> Option<Self> {
+        [Self::Client, Self::Operator].get(usize::from(code.checked_sub(1)?)).copied()
+    }
 }
 
 impl Filing {
@@ -99,10 +122,14 @@ impl Dispute {
             Some(Jury { commit_ends_at, voting_ends_at: end, .. }) if now < *end => {
                 format!("jurors {} until {end}", commit_ends_at.map_or("vote", |_| "reveal"))
             }
-            Some(Jury { verdict: Some(_), .. }) => {
+            Some(Jury { verdict: Some(_), .. }) if now >= stale_at => {
                 format!("anyone may run `aioum dispute finalize {id}`")
             }
             _ if now >= stale_at => format!("anyone may run `aioum dispute close-stale {id}`"),
+            Some(Jury { verdict: Some(verdict), .. }) if !self.escalated => {
+                let loser = if *verdict == Verdict::Uphold { "operator" } else { "client" };
+                format!("the {loser} may run `aioum dispute appeal {id}` until {stale_at}")
+            }
             Some(_) if !self.escalated => {
                 format!("a party may run `aioum dispute escalate {id}` until {stale_at}")
             }
@@ -123,8 +150,12 @@ impl Trust {
         if !is_open {
             let session = self.chain.session(session_id, At::Latest).await?;
             let refund = session.map(|session| self.money(session.asset, found.refund));
-            outcome =
-                Some(Outcome { refund, slashed: Zai(found.slashed), reward: Zai(found.reward) });
+            outcome = Some(Outcome {
+                refund,
+                slashed: Zai(found.slashed),
+                reward: Zai(found.reward),
+                slash_waiting: (found.slashWaiting != 0).then_some(Zai(found.slashWaiting)),
+            });
         }
         let dispute = Dispute {
             id,
@@ -136,6 +167,8 @@ impl Trust {
             raised_at: Time(found.raisedAt.to()),
             stale_at: Time(found.staleAt.to()),
             escalated: found.escalated,
+            escalated_by: Party::from_code(found.escalatedBy),
+            appealed: found.appealed,
             bond: self.money(token, found.bond),
             jury_fee: self.money(token, found.juryFee),
             stake_at_risk: Zai(found.slashAmount),
@@ -145,7 +178,25 @@ impl Trust {
             jury,
             outcome,
         };
-        Ok(Dispute { next: is_open.then(|| dispute.next_step(now)), ..dispute })
+        let next = if found.slashWaiting != 0 {
+            Some(self.next_step_of_slash(&dispute).await?)
+        } else {
+            is_open.then(|| dispute.next_step(now))
+        };
+        Ok(Dispute { next, ..dispute })
+    }
+
+    async fn next_step_of_slash(&self, dispute: &Dispute) -> Result<String> {
+        let (id, operator) = (dispute.id, dispute.operator.0);
+        let step = format!("anyone may run `aioum dispute slash {id}`");
+        // Once its round has been cut, a dispute's part can be taken whatever the cap says.
+        let execute = Manager::executeSlashCall { disputeId: id.0 };
+        if self.try_read(self.at().dispute_manager, execute).await?.is_some() {
+            return Ok(step);
+        }
+        let resets_at = StakingManager::slashCapResetsAtCall { operator };
+        let resets_at = Time::from(self.read(self.at().staking_manager, resets_at).await?);
+        Ok(format!("{step} from {resets_at}"))
     }
 
     /// The newest disputes.
@@ -154,7 +205,7 @@ impl Trust {
     }
 
     pub(crate) async fn all_disputes(&self) -> Result<impl Stream<Item = Result<Dispute>>> {
-        let count = self.read(self.at().dispute_manager, Manager::disputeCountCall).await?;
+        let count = self.read(self.at().dispute_manager, Basic::disputeCountCall).await?;
         Ok(newest_first(count.try_into().unwrap_or(u64::MAX), |id| self.dispute(id)))
     }
 
@@ -182,25 +233,25 @@ impl Actor {
         let escrow = match found.filter(|found| found.status == SessionStatus::Open) {
             Some(open) => {
                 let unclaimed = self.money(open.asset, open.deposited - open.spent);
-                format!("The {unclaimed} in escrow is frozen, and refunded unless you lose.")
+                format!("The {unclaimed} in escrow is frozen, and refunded only if you win.")
             }
             None => "The session has closed, so there is no escrow to refund.".into(),
         };
         Ok(self
             .plan_untried(format!("Dispute session {session}"), raise.calls)
-            .approving(self.money(token, raise.bond + raise.jury_fee))
+            .approving(self.at().dispute_manager, self.money(token, raise.bond + raise.jury_fee))
             .spending(self.money(token, raise.jury_fee))
             .locking(self.money(token, raise.bond))
-            .noting("If you lose, the bond goes to the operator. If no juror votes, the fee comes back.")
+            .noting("If you lose, the bond goes to the operator. The fee never comes back.")
             .noting(escrow)
             .noting(publication(evidence)))
     }
 
-    /// Puts the operator's side before the jury, once.
+    /// Puts the operator's side before the jury.
     pub async fn answer(&self, id: Id, answer: &EvidenceUri) -> Result<Plan> {
         let call = Manager::answerDisputeCall { disputeId: id.0, answerURI: answer.to_string() };
         let plan = self.plan(self.at().dispute_manager, call, format!("Answer dispute {id}"));
-        Ok(plan.await?.noting("A dispute takes one answer.").noting(publication(answer)))
+        Ok(plan.await?.noting("It replaces any earlier answer.").noting(publication(answer)))
     }
 
     /// Carries out the jury's verdict.
@@ -213,19 +264,60 @@ impl Actor {
         self.plan(arbitrator.0, Arbitrator::finalizeCall { disputeId: id.0 }, summary).await
     }
 
+    /// Asks governance to overturn the verdict, as the party that lost.
+    pub async fn appeal(&self, id: Id) -> Result<Plan> {
+        let (found, _) = self.dispute_record(id).await?;
+        let call = Arbitrator::appealCall { disputeId: id.0 };
+        let summary = format!("Appeal the verdict on dispute {id}");
+        let plan = if self.me == found.client {
+            let (token, manager) = (self.bond_token().await?, self.at().dispute_manager);
+            let call = Call::new(found.arbitrator, &call).described(&summary);
+            let calls = self.chain.with_approval_of(manager, self.me, token, found.bond, call);
+            let bond = self.money(token, found.bond);
+            self.plan_untried(summary, self.name_shortfall(token, calls.await)?)
+                .approving(manager, bond)
+                .locking(bond)
+                .noting("Unless governance rules for you, both bonds go to the operator.")
+        } else {
+            let plan = self.plan(found.arbitrator, call, summary).await?;
+            plan.noting("Unless governance rules for you, the slash is a tenth larger.")
+        };
+        Ok(self.before_governance(plan, id, &found))
+    }
+
     /// Asks governance to rule, after a tie or too few votes.
     pub async fn escalate(&self, id: Id) -> Result<Plan> {
         let (found, _) = self.dispute_record(id).await?;
         let call = Arbitrator::escalateCall { disputeId: id.0 };
         let plan = self.plan(found.arbitrator, call, format!("Put dispute {id} before governance"));
-        let (wait, jury) =
-            (Period(found.escalationPeriod.into()), self.jury_name(found.arbitrator));
-        Ok(plan
-            .await?
-            .noting(format!("The escrow and the bond stay locked for up to {wait} more."))
-            .noting(format!(
-                "It needs a proposal of \"{jury}.rule({id}, true)\", or false to reject."
-            )))
+        let plan = plan.await?.noting(if self.me == found.client {
+            "Unless governance rules for you, your bond goes to the operator."
+        } else {
+            "You need not: without a verdict, the node is paid for what it served."
+        });
+        Ok(self.before_governance(plan, id, &found))
+    }
+
+    fn before_governance(&self, plan: Plan, id: Id, found: &Basic::Dispute) -> Plan {
+        let uphold = self.me == found.client;
+        let wait = Period(found.escalationPeriod.into());
+        let jury = self.jury_name(found.arbitrator);
+        plan.noting(format!("The escrow and the bond stay locked for up to {wait} more."))
+            .noting(format!("It needs a proposal of \"{jury}.rule({id}, {uphold})\"."))
+    }
+
+    /// Carries out the slash of an upheld dispute, which waited for the cap.
+    pub async fn execute_slash(&self, id: Id) -> Result<Plan> {
+        let call = Manager::executeSlashCall { disputeId: id.0 };
+        let summary = format!("Carry out the slash of dispute {id}");
+        self.plan(self.at().dispute_manager, call, summary).await
+    }
+
+    /// Slashes a juror who voted for a verdict that an appeal overturned.
+    pub async fn slash_juror(&self, id: Id, juror: Address) -> Result<Plan> {
+        let call = Manager::slashJurorCall { disputeId: id.0, juror };
+        let summary = format!("Slash {juror} for its overturned vote on dispute {id}");
+        self.plan(self.at().dispute_manager, call, summary).await
     }
 
     /// Closes a dispute that got no verdict in time.
@@ -233,7 +325,7 @@ impl Actor {
         let call = Manager::resolveStaleCall { disputeId: id.0 };
         let plan =
             self.plan(self.at().dispute_manager, call, format!("Close dispute {id} as stale"));
-        Ok(plan.await?.noting("The client gets back its escrow and bond, and nobody is slashed."))
+        Ok(plan.await?.noting("The node is paid for what it served, and nobody is slashed."))
     }
 
     fn jury_name(&self, arbitrator: Address) -> String {

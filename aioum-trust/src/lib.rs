@@ -35,7 +35,7 @@ mod values;
 pub use aioum_chain::DisputeStatus;
 
 pub use crate::{
-    dispute::{Dispute, Filing, Outcome},
+    dispute::{Dispute, Filing, Outcome, Party},
     error::{Error, Result},
     evidence::{Examined, Signed, warn_of_publishing},
     gov::{Action, ActionError, Proposal, ProposalState, Support, Votes},

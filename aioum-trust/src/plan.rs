@@ -3,7 +3,7 @@
 use std::fmt;
 
 use aioum_chain::{Call, Chain, Sender};
-use aioum_core::{Asset, Units};
+use aioum_core::{Address, Asset, Units};
 use serde::Serialize;
 
 use crate::{Account, Error, Money, Result, Sent, error::refuse, jury::Sealed};
@@ -70,9 +70,9 @@ impl Plan {
     }
 
     /// Words the approval that comes before the main call, if there is one.
-    pub(crate) fn approving(mut self, sum: Money) -> Self {
-        if let [approval, call] = &mut *self.calls {
-            approval.summary = format!("Let the contract {} take {sum}", call.to);
+    pub(crate) fn approving(mut self, spender: Address, sum: Money) -> Self {
+        if let [approval, _] = &mut *self.calls {
+            approval.summary = format!("Let the contract {spender} take {sum}");
         }
         self
     }

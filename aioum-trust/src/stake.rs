@@ -128,6 +128,13 @@ impl Trust {
         Ok(Period(self.staking_params().await?.unbondingPeriod.into()))
     }
 
+    /// The part of a node's `total` stake that backs sessions, if `own` of it is the operator's.
+    async fn counted_stake(&self, own: Units, total: Units) -> Result<Zai> {
+        let leverage = self.read(self.at().staking_manager, Staking::MAX_LEVERAGECall).await?;
+        let most_delegated = own.saturating_mul(leverage.saturating_to());
+        Ok(Zai(total.min(own.saturating_add(most_delegated))))
+    }
+
     async fn stake_of(&self, operator: Address, holder: Address) -> Result<Zai> {
         let call = Staking::stakeOfCall { operator, holder };
         Ok(self.read(self.at().staking_manager, call).await?.into())
@@ -193,16 +200,21 @@ impl Actor {
         let disputed = self.read(self.at().dispute_manager, disputed);
         let (params, node, disputed) =
             try_join!(self.staking_params(), self.node(operator), disputed)?;
-        let (total, floor) = (Zai(node.total_stake.0 + amount.0), Zai(params.minNodeStake.to()));
+        let own = node.own_stake.0 + if operator == self.me { amount.0 } else { 0 };
+        let total = node.total_stake.0 + amount.0;
+        let counted = self.counted_stake(own, total).await?;
+        let floor = Zai(params.minNodeStake.to());
         let wait = Period(params.unbondingPeriod.into());
-        let short = format!("The node will have {total}, and takes sessions from {floor}.");
+        let short = format!("The node will have {counted}, and takes sessions from {floor}.");
+        let excess = format!("With {} of the operator's own, only {counted} counts.", Zai(own));
         Ok(plan
             .noting(format!("An upheld dispute slashes it. Taking it back takes {wait}."))
             .noting_if(
                 disputed,
                 "A dispute against the node is open now, and would slash this too.",
             )
-            .noting_if(total < floor, short))
+            .noting_if(counted.0 < total, excess)
+            .noting_if(counted < floor, short))
     }
 
     /// Starts to take back stake from a node: that much, or all of it.
@@ -220,8 +232,9 @@ impl Actor {
         let call = Staking::unbondCall { operator, amount: amount.into() };
         let plan = self.plan(staking, call, format!("Unbond {amount} from {operator}")).await?;
         let (params, node) = try_join!(self.staking_params(), self.node(operator))?;
-        let stops = node.total_stake.0.saturating_sub(amount.0) < params.minNodeStake.to()
-            || (operator == self.me && amount == staked);
+        let own = node.own_stake.0.saturating_sub(if operator == self.me { amount.0 } else { 0 });
+        let left = self.counted_stake(own, node.total_stake.0.saturating_sub(amount.0)).await?;
+        let stops = left.0 < params.minNodeStake.to();
         let wait = Period(params.unbondingPeriod.into());
         Ok(plan
             .noting(format!("For {wait} it earns nothing and can still be slashed."))

@@ -119,11 +119,12 @@ impl Actor {
     /// A plan of a call that takes ZAI, after the approval that it needs.
     pub(crate) async fn plan_locking(&self, amount: crate::Zai, call: Call) -> Result<Plan> {
         let (zai, summary) = (self.at().aioum_token, call.summary.clone());
+        let spender = call.to;
         let calls = self.chain.with_approval(self.me, zai, amount.0, call).await;
         let calls = self.name_shortfall(zai, calls)?;
         Ok(self
             .plan_untried(summary, calls)
-            .approving(Money::Zai(amount))
+            .approving(spender, Money::Zai(amount))
             .locking(Money::Zai(amount)))
     }
 

@@ -49,6 +49,7 @@ async fn a_cheating_node_is_judged_and_slashed_and_its_delegators_are_diluted() 
     scene.refuses("juror vote 1 uphold", "are sealed").await;
     scene.refuses("dispute finalize 1", "lasts until 20").await;
     scene.judge(1, &["uphold", "UPHOLD", "reject"]).await;
+    scene.refuses("dispute finalize 1", "can be appealed or overturned until 20").await;
     scene.wait("1day").await;
     scene.refuses("dispute close-stale 1", "has a verdict").await;
     assert!(scene.text("dispute show").await.contains("aioum dispute finalize 1"));
@@ -58,13 +59,13 @@ async fn a_cheating_node_is_judged_and_slashed_and_its_delegators_are_diluted() 
     assert_eq!([&shown["status"], &shown["jury"]["uphold"]], ["upheld", "20000 ZAI"]);
     assert_eq!(
         shown["outcome"],
-        json!({"refund": "10 USDC", "slashed": "2000 ZAI", "reward": "400 ZAI"})
+        json!({"refund": "10 USDC", "slashed": "2000 ZAI", "reward": "240 ZAI"})
     );
     assert_eq!(scene.json("stake show").await["node"]["ownStake"], "10800 ZAI");
     assert_eq!(scene.by(DELEGATOR).json("stake show").await["positions"][0]["stake"], "7200 ZAI");
     assert_eq!(scene.usdc(CLIENT).await, usdc - 2 * USDC);
-    assert_eq!(scene.zai(CLIENT).await, zai + 400 * ZAI);
-    assert_eq!(scene.zai(TREASURY).await, treasury + 1600 * ZAI);
+    assert_eq!(scene.zai(CLIENT).await, zai + 240 * ZAI);
+    assert_eq!(scene.zai(TREASURY).await, treasury + 1760 * ZAI);
 
     let mut fees = 0;
     for juror in JURORS {
@@ -86,6 +87,7 @@ async fn a_false_dispute_pays_the_node() {
     scene.send(&format!("dispute raise {session} --statement 'I would rather not pay'")).await;
     scene.judge(1, &["reject", "reject"]).await;
     scene.refuses("dispute escalate 1", "has a verdict").await;
+    scene.wait("1day").await;
     scene.send("dispute finalize 1").await;
 
     assert_eq!(scene.json("dispute show 1").await["status"], "rejected");
@@ -98,7 +100,7 @@ async fn a_false_dispute_pays_the_node() {
 }
 
 #[tokio::test]
-async fn an_absent_jury_frees_the_escrow() {
+async fn without_a_jury_the_node_is_paid_for_what_it_served() {
     let scene = Scene::with_node(testnet!()).await;
     let before = scene.usdc(CLIENT).await;
     let session = scene.open().await;
@@ -115,7 +117,8 @@ async fn an_absent_jury_frees_the_escrow() {
 
     let shown = scene.json("dispute show 1").await;
     assert_eq!([&shown["status"], &shown["outcome"]["slashed"]], ["timedOut", "0 ZAI"]);
-    assert_eq!(scene.usdc(CLIENT).await, before);
+    scene.settle(session, 3 * USDC).await;
+    assert_eq!(scene.usdc(CLIENT).await, before - 3 * USDC - 2 * USDC);
     scene.refuses("dispute close-stale 1", "is closed: it was timed out").await;
     scene.refuses("dispute show 2", "there is no dispute 2").await;
 }

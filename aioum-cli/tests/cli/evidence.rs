@@ -157,6 +157,7 @@ async fn one_lying_node_of_three_is_found_disputed_and_slashed() {
     let stake = async |account| scene.net.chain().stake(address(account)).await.unwrap();
     let staked = stake(OPERATOR).await;
     scene.judge(1, &["uphold", "uphold"]).await;
+    scene.wait("1day").await;
     scene.send("dispute finalize 1").await;
     assert_eq!(scene.json("dispute show 1").await["status"], "upheld");
     assert_eq!([stake(OPERATOR).await, stake(7).await], [staked / 10 * 9, staked]);

@@ -31,10 +31,8 @@ async fn a_vote_changes_the_fee_and_swaps_the_arbitrator_and_open_sessions_keep_
         "DisputeManager.setArbitrator(next: ValidationQuorumArbitrator)",
     ];
     assert_eq!(shown["actions"], json!(actions));
-    assert_eq!(
-        scene.text("gov read DisputeManager.arbitrator()").await,
-        "ValidationQuorumArbitrator\n"
-    );
+    let arbitrator = "gov read DisputeManager.arbitrator()";
+    assert_eq!(scene.text(arbitrator).await, "CommitRevealArbitrator\n");
 
     let (later, treasury) = (scene.open().await, scene.usdc(TREASURY).await);
     scene.settle(earlier, 10 * USDC).await;
@@ -42,13 +40,15 @@ async fn a_vote_changes_the_fee_and_swaps_the_arbitrator_and_open_sessions_keep_
     scene.settle(later, 10 * USDC).await;
     assert_eq!(scene.usdc(TREASURY).await, treasury + 500_000 + 300_000);
 
-    scene.send(&format!("dispute raise {later} --statement 'wrong answer'")).await;
+    scene.wait("90days").await;
+    assert_eq!(scene.text(arbitrator).await, "ValidationQuorumArbitrator\n");
+    scene.send(&format!("dispute raise {} --statement 'wrong answer'", scene.open().await)).await;
     scene.refuses("juror commit 1 uphold", "use `aioum juror vote`").await;
     assert_eq!(scene.json("juror show").await[0]["step"], "vote");
     for juror in JURORS {
         scene.by(juror).send("juror vote 1 uphold").await;
     }
-    scene.wait("2days").await;
+    scene.wait("3days").await;
     scene.send("dispute finalize 1").await;
     assert_eq!(scene.json("dispute show 1").await["status"], "upheld");
 }

@@ -7,7 +7,8 @@ use aioum_trust::{contracts, explain};
 use alloy_json_abi::JsonAbi;
 
 /// Met only by other contracts, by broken tokens, or by calls that no command makes.
-const UNWORDED: [&str; 14] = [
+const UNWORDED: [&str; 15] = [
+    "AlreadySeated",
     "CheckpointUnorderedInsertion",
     "EmptyCommitment",
     "FailedCall",

@@ -49,7 +49,11 @@ impl Named {
                     named.sessions.insert(SessionId(topic(2)));
                     named.disputes.insert(topic(1).saturating_to())
                 }
-                E::DisputeAnswered(_) => named.disputes.insert(topic(1).saturating_to()),
+                E::DisputeAnswered(_)
+                | E::TimeoutExtended(_)
+                | E::SlashDeferred(_)
+                | E::SlashExecuted(_)
+                | E::SlashPardoned(_) => named.disputes.insert(topic(1).saturating_to()),
                 _ => false,
             };
         }
@@ -157,6 +161,17 @@ impl Draft {
             Event::DisputeRaised(e) => self.raise(e, at)?,
             Event::DisputeAnswered(e) => self.dispute(e.disputeId)?.answer_uri = Some(e.answerURI),
             Event::DisputeResolved(e) => self.resolve(&e, at)?,
+            Event::TimeoutExtended(e) => {
+                self.dispute(e.disputeId)?.escalated_until = Some(e.staleAt.saturating_to());
+            }
+            Event::SlashDeferred(e) => self.dispute(e.disputeId)?.slash_waiting = e.amount.into(),
+            Event::SlashPardoned(e) => self.dispute(e.disputeId)?.slash_waiting = Sum(0),
+            Event::SlashExecuted(e) => {
+                let dispute = self.dispute(e.disputeId)?;
+                dispute.slash_waiting = Sum(0);
+                dispute.slashed = e.slashed.into();
+                dispute.reward = e.reward.into();
+            }
         }
         Some(())
     }
@@ -300,6 +315,8 @@ impl Draft {
             resolved_at: None,
             slashed: Sum(0),
             reward: Sum(0),
+            slash_waiting: Sum(0),
+            escalated_until: None,
         };
         self.session(event.sessionId)?.dispute_id = Some(dispute.id);
         self.disputes.insert(dispute.id, dispute);

@@ -39,6 +39,12 @@ sol! {
         uint256 indexed disputeId, uint256 indexed sessionId, address indexed operator,
         uint8 status, uint256 refund, uint256 slashed, uint256 reward
     );
+    event TimeoutExtended(uint256 indexed disputeId, uint256 staleAt);
+    event SlashDeferred(uint256 indexed disputeId, uint256 amount);
+    event SlashExecuted(
+        uint256 indexed disputeId, address indexed operator, uint256 slashed, uint256 reward
+    );
+    event SlashPardoned(uint256 indexed disputeId);
 }
 
 macro_rules! events {
@@ -66,6 +72,7 @@ events! {
     SessionOpened, SessionToppedUp, SessionClaimed, SessionSettled, CloseRequested,
     SessionReclaimed, SessionDisputed, SessionReopened, SessionRefunded,
     DisputeRaised, DisputeAnswered, DisputeResolved,
+    TimeoutExtended, SlashDeferred, SlashExecuted, SlashPardoned,
 }
 
 /// One filter for them all: no two of these contracts share one of the signatures.

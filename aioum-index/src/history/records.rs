@@ -110,6 +110,12 @@ pub struct Operator {
 }
 
 impl Operator {
+    /// The stake that a slash can reach: `StakingManager.backingOf`.
+    pub fn backing(&self) -> Units {
+        const MAX_LEVERAGE: Units = 9;
+        self.stake.0.min(self.self_stake.0.saturating_mul(1 + MAX_LEVERAGE))
+    }
+
     pub fn node_key(&self) -> Address {
         self.node_signer.unwrap_or(self.address)
     }
@@ -212,6 +218,11 @@ pub struct Dispute {
     /// In ZAI, as is the client's `reward` out of it.
     pub slashed: Sum,
     pub reward: Sum,
+    /// A slash that waits for the cap.
+    #[serde(default)]
+    pub slash_waiting: Sum,
+    /// Until when governance may rule, after an appeal or an escalation.
+    pub escalated_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

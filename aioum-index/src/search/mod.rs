@@ -108,7 +108,7 @@ fn listing(seller: Seller<'_>, offer: Offer, deployed: &Deployments) -> Option<L
         input_schema: offer.input_schema,
         apis: offer.apis,
         prices: Asset::ALL.into_iter().filter_map(price).collect(),
-        stake: operator.stake.0,
+        stake: operator.backing(),
         rating: operator.rating,
         ratings: operator.ratings,
         active_sessions: operator.active_sessions,

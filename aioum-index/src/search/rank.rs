@@ -45,7 +45,7 @@ pub fn relevance(words: &[Word], listing: &str) -> f64 {
 fn standing(seller: Seller<'_>) -> f64 {
     let Seller { operator, live, .. } = seller;
     let rating = 0.5 + f64::from(operator.rating) / 100.0;
-    let stake = 6.0 + (1.0 + operator.stake.0 as f64 / ZAI).log10();
+    let stake = 6.0 + (1.0 + operator.backing() as f64 / ZAI).log10();
     let usable = live && operator.active_sessions < operator.max_concurrent;
     rating * stake * if usable { 1.0 } else { 0.25 }
 }

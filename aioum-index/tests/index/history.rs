@@ -9,7 +9,9 @@ use aioum_devnet::{
 };
 use serde_json::{Value, json};
 
-use crate::scene::{DAY, Indexer, answerDisputeCall, resolveStaleCall, scene};
+use crate::scene::{
+    DAY, Indexer, ZAI, answerDisputeCall, escalateCall, executeSlashCall, resolveStaleCall, scene,
+};
 
 on_both_stores! {
     every_end_of_a_session_agrees_with_the_chain,
@@ -128,4 +130,38 @@ async fn a_rating_fades_with_no_event(store: &str) {
 
     scene.advance_time(90 * DAY).await.unwrap();
     assert_eq!(index.synced().await.operator(&seller).await["rating"], 76);
+}
+
+#[tokio::test]
+async fn an_escalation_and_a_slash_that_waits_are_followed() {
+    let scene = scene!();
+    let deployed = scene.deployments();
+    let index = scene.index(scene.home().join("index.sqlite").to_str().unwrap()).await;
+    let seller = scene.seller(1, "mcp:a", json!([])).await;
+    scene.stake(5, 30_000).await;
+    scene.advance_time(5).await.unwrap();
+    let mut sessions = Vec::new();
+    for _ in 0..4 {
+        sessions.push(scene.deposit(&seller, 2 * USDC).await);
+    }
+    let mut last = None;
+    for session in &sessions[..3] {
+        let id = scene.dispute(*session).await;
+        scene.judge(5, id, true).await;
+        last = Some(id);
+    }
+    let unheard = scene.dispute(sessions[3]).await;
+    scene.advance_time(2 * DAY).await.unwrap();
+    scene.call(1, deployed.commit_reveal_arbitrator, escalateCall { disputeId: unheard }).await;
+
+    let escalated = &story(index.synced().await, sessions[3]).await.0["dispute"];
+    assert_eq!(escalated["escalatedUntil"], escalated["raisedAt"].as_u64().unwrap() + 17 * DAY);
+    let due = (1000 * ZAI).to_string();
+    let waiting = &story(&index, sessions[2]).await.0["dispute"];
+    assert_eq!([&waiting["slashWaiting"], &waiting["slashed"]], [&due, "0"]);
+
+    scene.advance_time(14 * DAY).await.unwrap();
+    scene.call(5, deployed.dispute_manager, executeSlashCall { disputeId: last.unwrap() }).await;
+    let cut = &story(index.synced().await, sessions[2]).await.0["dispute"];
+    assert_eq!([&cut["slashWaiting"], &cut["slashed"]], ["0", &due]);
 }

@@ -36,6 +36,8 @@ sol! {
     function commit(uint256 disputeId, bytes32 commitment);
     function reveal(uint256 disputeId, bool uphold, bytes32 salt);
     function finalize(uint256 disputeId);
+    function escalate(uint256 disputeId);
+    function executeSlash(uint256 disputeId);
 }
 
 /// Starts a [`Scene`], or returns from the test if there is no Anvil.
@@ -150,7 +152,7 @@ impl Scene {
         U256::from(id.unwrap())
     }
 
-    /// Has one juror, who staked a quorum before the dispute, decide it. That takes two days.
+    /// Has one juror, who staked a quorum before the dispute, decide it. That takes three days.
     pub async fn judge(&self, juror: usize, id: U256, uphold: bool) {
         let (jury, salt) =
             (self.deployments().commit_reveal_arbitrator, aioum_chain::random().into());
@@ -159,7 +161,7 @@ impl Scene {
         self.call(juror, jury, commitCall::new((id, commitment))).await;
         self.advance_time(DAY).await.unwrap();
         self.call(juror, jury, revealCall::new((id, uphold, salt))).await;
-        self.advance_time(DAY).await.unwrap();
+        self.advance_time(2 * DAY).await.unwrap();
         self.call(juror, jury, finalizeCall::new((id,))).await;
     }
 

@@ -17,8 +17,10 @@ use crate::{
     error::refuse,
 };
 
-/// The longest timeout and escalation that governance can set, and a month to claim a fee.
+/// The longest timeout and escalation that governance can set, and over two months to claim a fee.
 const DUTIES_REACH_BACK: u64 = 120 * 86_400;
+const STAKE_NOTE: &str = "Your own stake cannot leave until the case is over, and is slashed if an \
+                          appeal overturns a verdict that you voted for.";
 
 /// A juror's vote, or a jury's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -54,13 +56,14 @@ pub struct Jury {
 pub struct Duty {
     /// The dispute.
     pub dispute: Id,
-    /// `commit`, `reveal`, `vote` or `fee`, each the name of its command.
+    /// `commit`, `reveal`, `vote` or `fee`, each the name of its command. Or `overturned`: the
+    /// juror's exits are held until someone runs `aioum dispute slash --juror`.
     pub step: &'static str,
     /// When it can first be done, if not yet.
     pub from: Option<Time>,
     /// When it can no longer be done.
     pub until: Option<Time>,
-    /// The weight of the juror's vote.
+    /// The weight that the juror's vote has, or would have now.
     pub weight: Zai,
     /// The vote that waits in the store.
     pub sealed_vote: Option<Verdict>,
@@ -118,6 +121,7 @@ impl Actor {
             (format!("Commit a vote to {verdict} dispute {id}"), Some(sealed));
         Ok(plan
             .noting(format!("It counts only if you run `aioum juror reveal {id}` between {reveal_from} and {reveal_until}."))
+            .noting(STAKE_NOTE)
             .noting(format!("Keep {} until then.", ballots.path().display())))
     }
 
@@ -151,7 +155,7 @@ impl Actor {
         let call =
             ValidationQuorumArbitrator::voteCall { disputeId: id.0, uphold: verdict.upholds() };
         let plan = self.plan(arbitrator, call, format!("Vote to {verdict} dispute {id}"));
-        Ok(plan.await?.noting(fee_note(id)))
+        Ok(plan.await?.noting(STAKE_NOTE).noting(fee_note(id)))
     }
 
     /// Takes the juror's part of a closed dispute's fee.
@@ -174,23 +178,27 @@ impl Actor {
         let (id, arbitrator, juror) = (dispute.id, dispute.arbitrator.0, self.me);
         let weight =
             self.try_read(arbitrator, Arbitrator::jurorWeightCall { disputeId: id.0, juror });
-        let Some((jury, weight)) = dispute.jury.zip(weight.await?) else { return Ok(None) };
-        let (weight, until) = (weight.into(), Some(jury.voting_ends_at));
+        let weight = weight.await?;
+        let Some(jury) = dispute.jury else { return Ok(None) };
         let duty = Duty {
             dispute: id,
             step: "vote",
             from: None,
-            until,
-            weight,
+            until: Some(jury.voting_ends_at),
+            weight: weight.unwrap_or_default().into(),
             sealed_vote: None,
             fee: None,
         };
         if dispute.status != DisputeStatus::Open {
+            let overturned = DisputeManager::isOverturnedCall { disputeId: id.0, juror };
+            if dispute.appealed && self.read(self.at().dispute_manager, overturned).await? {
+                return Ok(Some(Duty { step: "overturned", until: None, ..duty }));
+            }
             let fee = self.jury_fee(id).await?;
             return Ok(fee.map(|_| Duty { step: "fee", until: None, fee, ..duty }));
         }
         let has_voted = self.read(arbitrator, Arbitrator::hasVotedCall { disputeId: id.0, juror });
-        if now >= jury.voting_ends_at || has_voted.await? {
+        if weight.is_none() || now >= jury.voting_ends_at || has_voted.await? {
             return Ok(None);
         }
         let Some(commit_ends_at) = jury.commit_ends_at else { return Ok(Some(duty)) };

@@ -1,4 +1,12 @@
-import { DisputeAnswered, DisputeRaised, DisputeResolved } from "../../generated/types/DisputeManager/DisputeManager";
+import {
+  DisputeAnswered,
+  DisputeRaised,
+  DisputeResolved,
+  SlashDeferred,
+  SlashExecuted,
+  SlashPardoned,
+  TimeoutExtended,
+} from "../../generated/types/DisputeManager/DisputeManager";
 import { Dispute } from "../../generated/types/schema";
 
 // In the order of the contract's DisputeStatus.
@@ -27,5 +35,31 @@ export function onDisputeResolved(event: DisputeResolved): void {
   dispute.refund = event.params.refund;
   dispute.slashed = event.params.slashed;
   dispute.reward = event.params.reward;
+  dispute.save();
+}
+
+export function onTimeoutExtended(event: TimeoutExtended): void {
+  const dispute = Dispute.load(event.params.disputeId.toString())!;
+  dispute.escalatedUntil = event.params.staleAt;
+  dispute.save();
+}
+
+export function onSlashDeferred(event: SlashDeferred): void {
+  const dispute = Dispute.load(event.params.disputeId.toString())!;
+  dispute.slashWaiting = event.params.amount;
+  dispute.save();
+}
+
+export function onSlashExecuted(event: SlashExecuted): void {
+  const dispute = Dispute.load(event.params.disputeId.toString())!;
+  dispute.slashWaiting = null;
+  dispute.slashed = event.params.slashed;
+  dispute.reward = event.params.reward;
+  dispute.save();
+}
+
+export function onSlashPardoned(event: SlashPardoned): void {
+  const dispute = Dispute.load(event.params.disputeId.toString())!;
+  dispute.slashWaiting = null;
   dispute.save();
 }

@@ -2,7 +2,7 @@
 
 use aioum_chain::keys;
 use aioum_core::SessionId;
-use aioum_trust::{Dispute, Id, warn_of_publishing};
+use aioum_trust::{Account, Dispute, Id, warn_of_publishing};
 
 use super::{Limit, RoleArgs, evidence::CheckArgs, filing::FilingArgs};
 use crate::{Context, Result, output::columns};
@@ -38,17 +38,26 @@ enum Action {
     },
     /// Fetch a dispute's evidence and check it, or check your copy of it or of the answer
     Check(CheckArgs),
-    /// Carry out the jury's verdict
+    /// Ask governance to overturn a verdict that went against you
+    Appeal { id: Id },
+    /// Carry out the jury's verdict, once the time to appeal is over
     Finalize { id: Id },
+    /// Carry out a slash that waited for the cap, or slash a juror who was overturned
+    Slash {
+        id: Id,
+        /// The juror to slash, in place of the node
+        #[arg(long)]
+        juror: Option<Account>,
+    },
     /// Ask governance to rule, as a party, after a tie or too few votes
     Escalate { id: Id },
-    /// Close a dispute that got no verdict in time, and refund its client
+    /// Close a dispute that got no verdict in time, and unfreeze its session
     #[command(visible_alias = "close")]
     CloseStale { id: Id },
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result {
-    let is_operator = matches!(args.action, Action::Answer { .. });
+    let is_operator = matches!(args.action, Action::Answer { .. } | Action::Appeal { .. });
     let role =
         args.role.connect(cx, if is_operator { keys::OPERATOR } else { keys::CLIENT }).await?;
     match args.action {
@@ -73,6 +82,13 @@ pub async fn run(args: Args, cx: &Context) -> Result {
             .await
         }
         Action::Check(args) => args.run(&role.trust, cx).await,
+        Action::Appeal { id } => role.step(async |actor, _| actor.appeal(id).await).await,
+        Action::Slash { id, juror: None } => {
+            role.step(async |actor, _| actor.execute_slash(id).await).await
+        }
+        Action::Slash { id, juror: Some(juror) } => {
+            role.step(async |actor, _| actor.slash_juror(id, juror.0).await).await
+        }
         Action::Finalize { id } => role.step(async |actor, _| actor.finalize(id).await).await,
         Action::Escalate { id } => role.step(async |actor, _| actor.escalate(id).await).await,
         Action::CloseStale { id } => role.step(async |actor, _| actor.close_stale(id).await).await,
