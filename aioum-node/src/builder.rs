@@ -1,10 +1,11 @@
 //! Setting a node up and starting it.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{fmt, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use aioum_chain::{Block, Chain, Sender, SenderOptions, Url, keys};
 use aioum_core::{Address, LocalSigner, Units, node::Policy};
 use aioum_serve::{Listener, Server, bind, loopback};
+use futures_util::FutureExt;
 use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
@@ -12,10 +13,10 @@ use tokio_util::{
 
 use crate::{
     Error, Limits, NODE_PORT, Node, Postgres, Registered, Service,
-    catalog::Catalog,
     exact::{self, Cashier},
     metrics::Metrics,
     register::Registrar,
+    roster::{LateService, Roster},
     routes::{self, App},
     sessions::{Book, ChainView, Collector, Evictor, Follower, Journal, Till},
     store::Store,
@@ -26,7 +27,6 @@ const DEFAULT_STAKE: Units = 12_000 * 10u128.pow(18);
 const KEEP_CLOSED_FOR: u64 = 3600;
 
 /// A node that has not started. See [`Node::builder`].
-#[derive(Debug)]
 #[must_use]
 pub struct NodeBuilder {
     chain: Chain,
@@ -36,6 +36,7 @@ pub struct NodeBuilder {
     operator: Address,
     node_key: LocalSigner,
     services: Vec<Service>,
+    late_services: Vec<LateService>,
     listener: Option<Listener>,
     metrics_listener: Option<Listener>,
     public_url: Option<Url>,
@@ -60,6 +61,7 @@ impl Node {
             state_dir: state_dir.into(),
             database: None,
             services: Vec::new(),
+            late_services: Vec::new(),
             listener: None,
             metrics_listener: None,
             public_url: None,
@@ -76,7 +78,26 @@ impl Node {
 impl NodeBuilder {
     /// Adds a service.
     pub fn service(mut self, service: Service) -> Self {
-        self.services.push(service);
+        self.services.push(Service { place: self.service_count(), ..service });
+        self
+    }
+
+    /// Adds a service whose upstream is down. The node starts without it, calls `connect` until
+    /// that gives the service, and then lists and sells it.
+    ///
+    /// Until then `/health` shows the category of `outline` with the last error, and no other
+    /// service can reach the outline's paths and upstreams.
+    pub fn late_service<F>(
+        mut self,
+        outline: Service,
+        connect: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Service, String>> + Send + 'static,
+    {
+        let outline = Service { place: self.service_count(), ..outline };
+        self.late_services
+            .push(LateService { outline, connect: Box::new(move || connect().boxed()) });
         self
     }
 
@@ -177,10 +198,8 @@ impl NodeBuilder {
     async fn enter(
         &self,
         store: &Arc<Store>,
-        sender: &Sender,
-        url: String,
+        registrar: &Registrar,
     ) -> Result<(Registered, Vec<LocalSigner>, Block), Error> {
-        let registrar = self.registrar(sender, self.node_key.address(), url);
         registrar.check_ledger(store.standing().await?, self.new_ledger).await?;
         store.take_office().await?;
         let registered = registrar.run(&self.services).await?;
@@ -206,11 +225,12 @@ impl NodeBuilder {
     ) -> Result<Node, Error> {
         let beat = AbortOnDropHandle::new(tokio::spawn(store.clone().beat()));
         let (chain, limits, sender) = (&self.chain, self.limits, self.sender().await?);
+        let registrar = self.registrar(&sender, self.node_key.address(), url);
         let (registered, keys, head) =
-            store.with_purse(Box::pin(self.enter(&store, &sender, url))).await?;
+            store.with_purse(Box::pin(self.enter(&store, &registrar))).await?;
 
         let metrics = Arc::new(Metrics::new());
-        let journal = Arc::new(Journal::new(store, *chain.domain(), keys, metrics.clone()));
+        let journal = Arc::new(Journal::new(store.clone(), *chain.domain(), keys, metrics.clone()));
         let view = ChainView::new(&head, limits.max_chain_lag);
         let book = Arc::new(Book::new(journal, view, self.policy));
         let follower = Follower::catch_up(
@@ -224,14 +244,19 @@ impl NodeBuilder {
         let evictor = Evictor::new(chain.clone(), book.clone(), self.operator, metrics.clone());
         let (running, collect_failures) = (TaskTracker::new(), collector.failures());
         let till = Arc::new(Till { book, running, limits, metrics, collect_failures });
-        let catalog = Catalog::new(&self.services, &registered, chain.deployments());
+        let late = self.late_services;
+        let roster =
+            Roster::new(self.services, &late, registered.clone(), chain.deployments().clone());
         let cashier = match self.facilitator {
             Some(url) => Cashier::open(sender, till.clone(), url, &self.state_dir).await?,
             None => None,
         };
         let recovery = cashier.clone().map(exact::recover);
-        let app = Arc::new(App::new(chain, registered, catalog, till, cashier, self.behind_tls));
+        let app = Arc::new(App::new(chain, registered, roster, till, cashier, self.behind_tls));
         tokio::spawn(app.halt.clone().run_until_cancelled_owned(evictor.run()));
+        let shared = app.clone();
+        let await_late = async move { shared.roster.await_all(&late, &registrar, &store).await };
+        tokio::spawn(app.halt.clone().run_until_cancelled_owned(await_late));
         if let Some(recovery) = recovery {
             tokio::spawn(app.halt.clone().run_until_cancelled_owned(recovery));
         }
@@ -252,6 +277,9 @@ impl NodeBuilder {
 
     /// Checks the settings, and gives the URL to publish.
     fn check(&self, mut address: SocketAddr) -> Result<String, Error> {
+        if self.service_count() == 0 {
+            return Err(Error::NothingToSell);
+        }
         Service::check_all(&self.services, self.chain.deployments())?;
         keys::check_for_chain(self.node_key.address(), self.chain.domain().chain_id())
             .map_err(aioum_chain::Error::from)?;
@@ -276,14 +304,29 @@ impl NodeBuilder {
         Ok(sender)
     }
 
-    fn registrar<'a>(
-        &'a self,
-        sender: &'a Sender,
-        node_key: Address,
-        url: String,
-    ) -> Registrar<'a> {
-        let Self { chain, operator, stake, .. } = self;
-        let sender = Some(sender).filter(|sender| sender.address() == *operator);
-        Registrar { chain, sender, operator: *operator, node_key, url, stake: *stake }
+    fn service_count(&self) -> usize {
+        self.services.len() + self.late_services.len()
+    }
+
+    fn registrar(&self, sender: &Sender, node_key: Address, url: String) -> Registrar {
+        Registrar {
+            chain: self.chain.clone(),
+            sender: (sender.address() == self.operator).then(|| sender.clone()),
+            operator: self.operator,
+            node_key,
+            url,
+            stake: self.stake,
+            expects_more: !self.late_services.is_empty(),
+        }
+    }
+}
+
+/// Without the facilitator's URL, which may hold an API key.
+impl fmt::Debug for NodeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NodeBuilder")
+            .field("operator", &self.operator)
+            .field("services", &self.services)
+            .finish_non_exhaustive()
     }
 }

@@ -25,6 +25,7 @@ mod metrics;
 mod node;
 mod proved;
 mod register;
+mod roster;
 mod routes;
 mod sessions;
 mod store;
@@ -43,7 +44,9 @@ pub use crate::{
     node::Node,
     register::Registered,
     store::{Earnings, earnings, earnings_in},
-    upstream::{HttpApi, McpCommand, McpServer, Model, Upstream, UpstreamError, is_credential},
+    upstream::{
+        HttpApi, McpCommand, McpServer, Model, Sharing, Upstream, UpstreamError, is_credential,
+    },
 };
 
 /// The node's usual port.

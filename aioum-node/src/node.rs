@@ -50,7 +50,7 @@ impl Node {
         self.app.registered.operator
     }
 
-    /// The listing of each service, in the order that they were given.
+    /// The listing of each service that it started with, in the order that they were given.
     pub fn service_ids(&self) -> &[ServiceId] {
         &self.app.registered.service_ids
     }

@@ -3,7 +3,7 @@
 //! Each step reads first and sends only what is missing, so a start that was killed half-way is
 //! finished by the next.
 
-use std::time::Duration;
+use std::{slice, time::Duration};
 
 use aioum_chain::{
     Call, Chain, Receipt, Sender, Service as Listing, Url,
@@ -35,14 +35,16 @@ pub struct Registered {
 }
 
 #[derive(Debug)]
-pub(crate) struct Registrar<'a> {
-    pub chain: &'a Chain,
+pub(crate) struct Registrar {
+    pub chain: Chain,
     /// The operator's own. Without it, a step that is missing is an error.
-    pub sender: Option<&'a Sender>,
+    pub sender: Option<Sender>,
     pub operator: Address,
     pub node_key: Address,
     pub url: String,
     pub stake: Units,
+    /// Whether a listing that no service takes now may belong to one that is still down.
+    pub expects_more: bool,
 }
 
 /// A descriptor is named by its service's place, since the id is not known before the listing.
@@ -50,7 +52,7 @@ pub(crate) fn descriptor_uri(url: &str, index: usize) -> String {
     format!("{url}/descriptors/{}", index + 1)
 }
 
-impl Registrar<'_> {
+impl Registrar {
     /// Refuses a ledger that would not know the bills of the operator's open sessions, and so would
     /// settle them for nothing.
     pub async fn check_ledger(&self, standing: Standing, may_be_new: bool) -> Result<(), Error> {
@@ -66,7 +68,7 @@ impl Registrar<'_> {
 
     /// Refuses to start beside a live node that has another ledger.
     async fn check_alone(&self, standing: Standing) -> Result<(), Error> {
-        let (chain, operator) = (self.chain, self.operator);
+        let (chain, operator) = (&self.chain, self.operator);
         let is_suspect = |url: &String| match standing {
             Standing::Joining => false,
             // Asking its own port, which does not answer yet, would hold up every restart.
@@ -87,10 +89,8 @@ impl Registrar<'_> {
         }
     }
 
-    pub async fn run(self, services: &[Service]) -> Result<Registered, Error> {
-        let ids = self.chain.services_of(self.operator).await?;
-        let listings = try_join_all(ids.into_iter().map(|id| self.chain.service(id))).await?;
-        let mut listings: Vec<_> = listings.into_iter().flatten().filter(|l| l.active).collect();
+    pub async fn run(&self, services: &[Service]) -> Result<Registered, Error> {
+        let mut listings = self.listings().await?;
         match self.stake().await {
             // Such a node still has sessions to serve and to collect.
             Err(error) if !listings.is_empty() => {
@@ -101,17 +101,35 @@ impl Registrar<'_> {
         let (agent_id, (), ()) = tokio::try_join!(self.identity(), self.endpoint(), self.key())?;
 
         let mut service_ids = Vec::new();
-        for (index, listing) in self.pair(services, &mut listings).into_iter().enumerate() {
-            service_ids.push(self.list(&services[index], index, listing).await?);
+        for (service, listing) in services.iter().zip(self.pair(services, &mut listings)) {
+            service_ids.push(self.list(service, listing).await?);
         }
-        for Listing { id, category, .. } in listings {
+        for Listing { id, category, .. } in listings.into_iter().filter(|_| !self.expects_more) {
             tracing::warn!(service = id, category, "this listing is not served; delist it");
         }
-        Ok(Registered { operator: self.operator, url: self.url, agent_id, service_ids })
+        Ok(Registered { operator: self.operator, url: self.url.clone(), agent_id, service_ids })
+    }
+
+    /// Lists one more service of a running node, and leaves the listings that are `taken` alone.
+    pub async fn add(&self, service: &Service, taken: &[ServiceId]) -> Result<ServiceId, Error> {
+        // An earlier try may have left a transaction that is not mined yet.
+        if let Some(sender) = &self.sender {
+            sender.flush().await?;
+        }
+        let mut listings = self.listings().await?;
+        listings.retain(|listing| !taken.contains(&listing.id));
+        let listing = self.pair(slice::from_ref(service), &mut listings).remove(0);
+        self.list(service, listing).await
+    }
+
+    async fn listings(&self) -> Result<Vec<Listing>, Error> {
+        let ids = self.chain.services_of(self.operator).await?;
+        let listings = try_join_all(ids.into_iter().map(|id| self.chain.service(id))).await?;
+        Ok(listings.into_iter().flatten().filter(|listing| listing.active).collect())
     }
 
     async fn stake(&self) -> Result<(), Error> {
-        let (chain, operator) = (self.chain, self.operator);
+        let (chain, operator) = (&self.chain, self.operator);
         if chain.is_active_node(operator).await? {
             return Ok(());
         }
@@ -130,7 +148,7 @@ impl Registrar<'_> {
     }
 
     async fn identity(&self) -> Result<u64, Error> {
-        let (chain, registry) = (self.chain, self.chain.deployments().identity_registry);
+        let (chain, registry) = (&self.chain, self.chain.deployments().identity_registry);
         let agent = || chain.call(registry, IdentityRegistry::agentOfCall { owner: self.operator });
         let (id, uri) = (agent().await?, format!("{}{AGENT_FILE}", self.url));
         if id.is_zero() {
@@ -183,15 +201,10 @@ impl Registrar<'_> {
         paired
     }
 
-    async fn list(
-        &self,
-        service: &Service,
-        index: usize,
-        listing: Option<Listing>,
-    ) -> Result<ServiceId, Error> {
+    async fn list(&self, service: &Service, listing: Option<Listing>) -> Result<ServiceId, Error> {
         let registry = self.chain.deployments().service_registry;
         let prices = service.prices_on(self.chain.deployments());
-        let (category, uri) = (&service.category, descriptor_uri(&self.url, index));
+        let (category, uri) = (&service.category, descriptor_uri(&self.url, service.place));
         let listing = match listing {
             Some(listing) => listing,
             None => self.add_listing(category, &uri, prices[0]).await?,
@@ -242,8 +255,10 @@ impl Registrar<'_> {
 
     /// Sends a call that takes `zai` of the operator's tokens.
     async fn send(&self, step: String, call: Call, zai: Units) -> Result<Receipt, Error> {
-        let Self { chain, operator, .. } = *self;
-        let Some(sender) = self.sender else { return Err(Error::NotRegistered { operator, step }) };
+        let Self { ref chain, operator, .. } = *self;
+        let Some(sender) = &self.sender else {
+            return Err(Error::NotRegistered { operator, step });
+        };
         tracing::info!("sending a transaction to {step}");
         let sent = async {
             let token = chain.deployments().aioum_token;

@@ -3,23 +3,21 @@
 import json
 import re
 import signal
-import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 import pytest
 from devnet import PATIENCE, ROOT, Devnet, free_port, until
+from mcp_servers import OFFICIAL, listening
 from nodes import Node, new_agent, running_node
 
 import aioum
 
-SERVER = [sys.executable, Path(__file__).parent / "mcp_server.py"]
 PRICE = ["--price", "0.01 USDC"]
 MEGABYTE = 1_000_000
 
@@ -32,7 +30,7 @@ def test_a_child_gets_no_keys_fails_for_free_and_is_started_again(devnet: Devnet
     }
     options = [*PRICE, "--env", "TOKEN", "--env", "MODE=production"]
     options += ["--env", "api_key=typed-in-full", "--env", "DB=postgres://me:12345678@db/x"]
-    options += ["--", *SERVER]
+    options += ["--", *OFFICIAL]
     with (
         running_node(devnet, *options, env=devnet.env | secrets) as node,
         new_agent(devnet) as agent,
@@ -54,7 +52,7 @@ def test_a_child_gets_no_keys_fails_for_free_and_is_started_again(devnet: Devnet
 
 
 def test_a_tool_that_hangs_is_cancelled_and_free(devnet: Devnet) -> None:
-    options = [*PRICE, "--call-timeout", "3s", "--tool", "wait", "--", *SERVER]
+    options = [*PRICE, "--call-timeout", "3s", "--tool", "wait", "--", *OFFICIAL]
     with running_node(devnet, *options) as node, new_agent(devnet) as agent:
         with pytest.raises(aioum.ToolFailed, match="did not answer"):
             agent.call(node.url, "wait", {"folder": str(node.folder)})
@@ -64,30 +62,16 @@ def test_a_tool_that_hangs_is_cancelled_and_free(devnet: Devnet) -> None:
         assert int(agent.spent) == 0
 
 
-@contextmanager
-def http_server(port: int) -> Iterator[None]:
-    def listens() -> bool:
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with subprocess.Popen([*SERVER, str(port)]) as server:
-        try:
-            until(listens)
-            yield
-        finally:
-            server.kill()
-
-
 def test_an_http_server_is_sold_across_its_restart(devnet: Devnet) -> None:
     port, first_run = free_port(), ExitStack()
-    first_run.enter_context(http_server(port))
+    first_run.enter_context(listening(OFFICIAL, port))
     options = [*PRICE, "--mcp", f"http://127.0.0.1:{port}/mcp"]
     with first_run, running_node(devnet, *options) as node, new_agent(devnet) as agent:
         assert agent.call(node.url, "add", {"a": 2, "b": 3}).text == "5"
         first_run.close()
         with pytest.raises(aioum.ToolFailed):
             agent.call(node.url, "add", {"a": 2, "b": 3})
-        with http_server(port):
+        with listening(OFFICIAL, port):
             assert agent.call(node.url, "add", {"a": 3, "b": 4}).text == "7"
         assert str(agent.spent) == "0.02 USDC"
 

@@ -18,18 +18,29 @@ pub use self::{
 use crate::{
     Model,
     register::{Registered, descriptor_uri},
+    upstream::Monitor,
 };
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Catalog {
     /// The answer to `GET /services`.
     pub services: Vec<Value>,
-    /// Each service's descriptor, in the same order.
-    pub descriptors: Vec<Value>,
+    /// Each service's descriptor, by its place.
+    pub descriptors: HashMap<usize, Value>,
+    /// Every service, for `/health`.
+    pub watched: Vec<Watched>,
     /// The `tools` of `tools/list`.
     pub definitions: Vec<Value>,
     tools: HashMap<String, Ware>,
     mounts: Vec<Arc<Mount>>,
+}
+
+/// A service, and what tells whether its upstreams are up.
+#[derive(Debug)]
+pub(crate) struct Watched {
+    pub service_id: ServiceId,
+    pub category: String,
+    pub monitors: Vec<Arc<Monitor>>,
 }
 
 /// A tool's name. Several listings may each have their own tool under it.
@@ -49,13 +60,20 @@ pub(crate) struct Terms {
 }
 
 impl Catalog {
-    pub fn new(services: &[Service], registered: &Registered, deployments: &Deployments) -> Self {
-        let (entries, descriptors, definitions, tools, mounts) = Default::default();
-        let mut catalog = Self { services: entries, descriptors, definitions, tools, mounts };
+    /// The `awaited` services are not sold, and no API of the others may reach their routes.
+    pub fn new(
+        listed: &[Service],
+        awaited: &[Service],
+        registered: &Registered,
+        deployments: &Deployments,
+    ) -> Self {
+        let mut catalog = Self::default();
+        let services = &[listed, awaited].concat();
         let (domain, operator) = (deployments.domain(), registered.operator);
         for (service, &service_id) in services.iter().zip(&registered.service_ids) {
             let offer = |(asset, price)| Offer { domain, service_id, operator, asset, price };
             let offers: Vec<_> = service.prices_on(deployments).into_iter().map(offer).collect();
+            catalog.watched.push(Watched::new(service_id, service));
             catalog.describe(service, &offers, &registered.url);
             for (path, api) in &service.apis {
                 let mut terms = Terms::new(&service.description);
@@ -105,7 +123,7 @@ impl Catalog {
             "serviceId": first.service_id.to_string(),
             "category": service.category,
             "description": service.description,
-            "descriptorURI": descriptor_uri(url, self.services.len()),
+            "descriptorURI": descriptor_uri(url, service.place),
             "pricePerCall": first.price.to_string(),
             "acceptedAssets": offers.iter().map(|o| o.asset.to_string()).collect::<Vec<_>>(),
             "prices": prices.collect::<Vec<_>>(),
@@ -117,7 +135,16 @@ impl Catalog {
         entry["operator"] = json!(first.operator.to_string());
         entry["network"] = json!(first.domain.network());
         entry["endpoint"] = json!(url);
-        self.descriptors.push(entry);
+        self.descriptors.insert(service.place, entry);
+    }
+}
+
+impl Watched {
+    fn new(service_id: ServiceId, service: &Service) -> Self {
+        let mut monitors: Vec<_> = service.tools.iter().filter_map(|t| t.monitor.clone()).collect();
+        monitors.dedup_by(|one, other| Arc::ptr_eq(one, other));
+        monitors.extend(service.apis.iter().map(|(_, api)| Monitor::of_api(api.upstream())));
+        Self { service_id, category: service.category.clone(), monitors }
     }
 }
 

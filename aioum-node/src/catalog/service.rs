@@ -16,6 +16,8 @@ pub struct Service {
     pub(crate) tools: Vec<Tool>,
     /// Each with its path, which has no trailing slash.
     pub(crate) apis: Vec<(String, HttpApi)>,
+    /// Where it was added to the node, from 0. That names its descriptor, whichever others are up.
+    pub(crate) place: usize,
 }
 
 impl Service {
@@ -23,7 +25,7 @@ impl Service {
     /// its listing again by the category, so changing that makes a new listing.
     pub fn new(category: impl Into<String>) -> Self {
         let (description, prices, tools, apis) = Default::default();
-        Self { category: category.into(), description, prices, tools, apis }
+        Self { category: category.into(), description, prices, tools, apis, place: 0 }
     }
 
     /// Says what it is, for people and models.
@@ -66,10 +68,11 @@ impl Service {
     pub(crate) fn check_all(services: &[Self], deployments: &Deployments) -> Result<(), Error> {
         for (index, service) in services.iter().enumerate() {
             if let Some(fault) = service.fault(&services[..index], deployments) {
+                let index = service.place;
                 return Err(Error::BadService { index, category: service.category.clone(), fault });
             }
         }
-        if services.is_empty() { Err(Error::NothingToSell) } else { Ok(()) }
+        Ok(())
     }
 
     fn fault(&self, earlier: &[Self], deployments: &Deployments) -> Option<String> {

@@ -2,13 +2,31 @@
 
 use std::{fmt, future, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
+use aioum_core::{
+    Address,
+    wire::{FAULT_CALLER, META_FAULT},
+};
 use futures_util::{FutureExt, future::BoxFuture};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
+use tokio::time::{self, Instant};
 
-use crate::Upstream;
+use crate::{Upstream, upstream::Monitor};
 
-type Handler = dyn Fn(&str) -> BoxFuture<'static, Result<ToolResult, ToolError>> + Send + Sync;
+/// A limit such as `Duration::MAX` does not fit the clock.
+const LONGEST_CALL: Duration = Duration::from_secs(365 * 86_400);
+
+type Handler = dyn Fn(Call<'_>) -> BoxFuture<'static, ToolResult> + Send + Sync;
+
+/// One paid call of a tool.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Call<'a> {
+    /// The text of the JSON.
+    pub arguments: &'a str,
+    /// The account whose money it is.
+    pub payer: Address,
+    pub deadline: Instant,
+}
 
 /// An MCP tool.
 ///
@@ -22,6 +40,7 @@ pub struct Tool {
     pub(crate) pure: bool,
     /// Where it runs, if an HTTP server runs it.
     pub(crate) upstream: Option<Upstream>,
+    pub(crate) monitor: Option<Arc<Monitor>>,
     handler: Arc<Handler>,
 }
 
@@ -45,11 +64,21 @@ impl Tool {
         A: DeserializeOwned,
         F: Future<Output = Result<ToolResult, ToolError>> + Send + 'static,
     {
-        let handler = Arc::new(move |arguments: &str| match serde_json::from_str(arguments) {
-            Ok(arguments) => handler(arguments).boxed(),
-            Err(error) => future::ready(Err(ToolError(format!("bad arguments: {error}")))).boxed(),
-        });
-        let tool = Self { definition: Map::new(), pure: false, upstream: None, handler };
+        Self::with_handler(name, move |call| match serde_json::from_str(call.arguments) {
+            Ok(arguments) => handler(arguments)
+                .map(|outcome| outcome.unwrap_or_else(|error| ToolResult::error(&error.0)))
+                .boxed(),
+            Err(error) => future::ready(ToolResult::bad_arguments(&error)).boxed(),
+        })
+    }
+
+    pub(crate) fn with_handler(
+        name: &str,
+        handler: impl Fn(Call<'_>) -> BoxFuture<'static, ToolResult> + Send + Sync + 'static,
+    ) -> Self {
+        let handler = Arc::new(handler);
+        let tool =
+            Self { definition: Map::new(), pure: false, upstream: None, monitor: None, handler };
         tool.with("name", name).input_schema(json!({"type": "object"}))
     }
 
@@ -89,11 +118,11 @@ impl Tool {
         self
     }
 
-    pub(crate) async fn run(&self, arguments: &str, limit: Duration) -> ToolResult {
-        let run = AssertUnwindSafe(async { (self.handler)(arguments).await }).catch_unwind();
-        let failure = match tokio::time::timeout(limit, run).await {
-            Ok(Ok(Ok(result))) => return result,
-            Ok(Ok(Err(error))) => return ToolResult::error(&error.0),
+    pub(crate) async fn run(&self, arguments: &str, payer: Address, limit: Duration) -> ToolResult {
+        let call = Call { arguments, payer, deadline: Instant::now() + limit.min(LONGEST_CALL) };
+        let run = AssertUnwindSafe(async { (self.handler)(call).await }).catch_unwind();
+        let failure = match time::timeout_at(call.deadline, run).await {
+            Ok(Ok(result)) => return result,
             Ok(Err(_)) => "the tool crashed".to_owned(),
             Err(_) => format!("the tool did not answer within {limit:?}"),
         };
@@ -132,6 +161,20 @@ impl ToolResult {
 
     pub(crate) fn error(words: &str) -> Self {
         Self::of_text(words, true)
+    }
+
+    pub(crate) fn bad_arguments(error: &serde_json::Error) -> Self {
+        Self::error(&format!("bad arguments: {error}")).blaming_caller()
+    }
+
+    /// Says in `_meta` that the arguments caused this failure, so that no rating suffers for it.
+    pub(crate) fn blaming_caller(self) -> Self {
+        let mut result: Value = serde_json::from_slice(&self.json).expect("a result is JSON");
+        if !result["_meta"].is_object() {
+            result["_meta"] = json!({});
+        }
+        result["_meta"][META_FAULT] = FAULT_CALLER.into();
+        Self { json: result.to_string().into(), ..self }
     }
 
     fn of_text(text: &str, is_error: bool) -> Self {

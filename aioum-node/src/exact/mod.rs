@@ -136,7 +136,7 @@ impl Cashier {
     pub async fn sell<T, F: Future<Output = Work<T>>>(
         self: Arc<Self>,
         order: Order,
-        run: impl FnOnce(ServiceId) -> F,
+        run: impl FnOnce(ServiceId, Address) -> F,
     ) -> Result<Sold<T>, Unsold> {
         let Till { running, limits, .. } = &*self.till;
         if running.is_closed() || running.len() >= limits.max_running_calls {
@@ -332,10 +332,11 @@ impl Cashier {
         &self,
         purchase: &Purchase,
         mut sale: Sale,
-        run: impl FnOnce(ServiceId) -> F,
+        run: impl FnOnce(ServiceId, Address) -> F,
     ) -> Result<(Sale, T), Unsold> {
         let started = Instant::now();
-        let Work { succeeded, stored, output } = run(purchase.service_id).await;
+        let Work { succeeded, stored, output } =
+            run(purchase.service_id, purchase.transfer().from).await;
         let outcome = if succeeded { Outcome::Ok } else { Outcome::Failed };
         self.till.metrics.call_ended(purchase.service_id, outcome, started.elapsed());
         sale.state = if succeeded { State::Served { is_delivered: false } } else { State::Failed };

@@ -1,7 +1,7 @@
 //! What the routes share for x402's `exact` scheme.
 
 use aioum_core::{
-    B256, ServiceId,
+    Address, B256, ServiceId,
     exact::Invalid,
     wire::{
         Reason, Refused, header,
@@ -67,7 +67,7 @@ impl App {
         asked: Asked<'_>,
         payment: AnyPayload,
         request_hash: B256,
-        run: impl FnOnce(ServiceId, Spools) -> F + Send + 'static,
+        run: impl FnOnce(ServiceId, Address, Spools) -> F + Send + 'static,
     ) -> Result<Sold<T>, Unsold>
     where
         T: Send + 'static,
@@ -81,6 +81,7 @@ impl App {
         }
         let order = Order { payment, request_hash, offers: asked.terms.offers.clone() };
         let spools = cashier.spools.clone();
-        Detached::new(cashier.sell(order, move |id| run(id, spools)), &self.halt).await
+        Detached::new(cashier.sell(order, move |id, payer| run(id, payer, spools)), &self.halt)
+            .await
     }
 }

@@ -1,7 +1,7 @@
 //! What a node tells anyone, for nothing.
 
 use aioum_core::{
-    B256, Hello,
+    B256, Hello, ServiceId,
     wire::{Reason, Refused},
 };
 use axum::{
@@ -20,28 +20,39 @@ pub(super) struct Challenge {
     nonce: B256,
 }
 
+/// A node is well while it can sell any of its services, so that a load balancer keeps it.
 pub(super) async fn health(State(app): Shared) -> Response {
-    let (operator, service) = (app.registered.operator, app.registered.service_ids[0]);
+    let down = app.roster.outages().await;
+    let catalog = app.roster.catalog();
+    let is_down =
+        |id: ServiceId| down.iter().any(|outage| outage.service_id == Some(id.to_string()));
+    let is_all_down = catalog.watched.iter().all(|service| is_down(service.service_id));
     let fault = app.check_health().err().map(|error| Refused::from(error).message);
+    let fault = fault.or(is_all_down.then(|| "every service is down".into()));
     let mut body = json!({
         "ok": fault.is_none(),
-        "operator": operator.to_string(),
-        "serviceId": service.to_string(),
+        "operator": app.registered.operator.to_string(),
+        "serviceId": catalog.watched.first().map(|first| first.service_id.to_string()),
     });
+    if !down.is_empty() {
+        body["down"] = json!(down);
+    }
     let Some(fault) = fault else { return Json(body).into_response() };
     body["error"] = fault.into();
     (StatusCode::SERVICE_UNAVAILABLE, Json(body)).into_response()
 }
 
 pub(super) async fn services(State(app): Shared) -> Response {
-    Json(&app.catalog.services).into_response()
+    Json(&app.roster.catalog().services).into_response()
 }
 
 pub(super) async fn descriptor(State(app): Shared, Path(number): Path<String>) -> Response {
     let index = number.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-    match index.and_then(|index| app.catalog.descriptors.get(index)) {
+    let catalog = app.roster.catalog();
+    match index.and_then(|index| catalog.descriptors.get(&index)) {
         Some(descriptor) => Json(descriptor).into_response(),
-        None => app.refuse(Refused::new(Reason::UnknownMethod, "the node has no such descriptor")),
+        None => app
+            .refuse(app.not_sold(Reason::UnknownMethod, "the node has no such descriptor".into())),
     }
 }
 
@@ -49,7 +60,7 @@ pub(super) async fn descriptor(State(app): Shared, Path(number): Path<String>) -
 pub(super) async fn agent_file(State(app): Shared) -> Response {
     let (node, deployments) = (&app.registered, &app.deployments);
     let registry = format!("{}:{}", deployments.domain().network(), deployments.identity_registry);
-    let first = &app.catalog.services[0];
+    let first = app.roster.catalog().services.first().cloned().unwrap_or_default();
     Json(json!({
         "type": "https://eips.ethereum.org/EIPS/eip-8004#registration-v1",
         "name": first["category"],

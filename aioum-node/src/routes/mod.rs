@@ -13,7 +13,10 @@ mod reply;
 use std::sync::Arc;
 
 use aioum_chain::Chain;
-use aioum_core::{Deployments, Hello};
+use aioum_core::{
+    Deployments, Hello,
+    wire::{Reason, Refused},
+};
 use axum::{
     Router,
     extract::State,
@@ -23,7 +26,11 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Registered, catalog::Catalog, exact::Cashier, register::AGENT_FILE, sessions::Till,
+    Error, Registered,
+    exact::Cashier,
+    register::AGENT_FILE,
+    roster::{Outage, Roster},
+    sessions::Till,
 };
 
 /// The first segment of each path that the node serves itself.
@@ -37,8 +44,8 @@ pub(crate) struct App {
     pub till: Arc<Till>,
     /// Ends the calls whose callers have hung up.
     pub halt: CancellationToken,
+    pub roster: Roster,
     deployments: Deployments,
-    catalog: Catalog,
     cashier: Option<Arc<Cashier>>,
     behind_tls: bool,
     /// The bytes that request bodies may still take.
@@ -51,14 +58,22 @@ impl App {
     pub fn new(
         chain: &Chain,
         registered: Registered,
-        catalog: Catalog,
+        roster: Roster,
         till: Arc<Till>,
         cashier: Option<Arc<Cashier>>,
         behind_tls: bool,
     ) -> Self {
         let (halt, deployments) = (CancellationToken::new(), chain.deployments().clone());
         let body_room = body::room(till.limits.max_body_bytes);
-        Self { registered, till, halt, deployments, catalog, cashier, behind_tls, body_room }
+        Self { registered, till, halt, deployments, roster, cashier, behind_tls, body_room }
+    }
+
+    /// Says that the node does not sell something, and which services it may belong to.
+    fn not_sold(&self, reason: Reason, mut words: String) -> Refused {
+        for Outage { service, error, .. } in self.roster.awaited() {
+            words += &format!("; {service} is down, so try again later if it is there ({error})");
+        }
+        Refused::new(reason, words)
     }
 
     /// Fails if the node could not stand by what it tells a buyer.

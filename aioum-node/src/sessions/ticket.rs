@@ -17,6 +17,7 @@ use crate::Error;
 #[derive(Debug)]
 pub(crate) struct Ticket {
     pub service_id: ServiceId,
+    pub payer: Address,
     session_id: SessionId,
     till: Arc<Till>,
     account: Arc<Account>,
@@ -38,6 +39,7 @@ impl Ticket {
     ) -> Self {
         Self {
             service_id: ledger.session().service_id,
+            payer: ledger.session().client,
             session_id: ledger.session().id,
             _running: till.running.token(),
             till,

@@ -5,6 +5,7 @@ mod api;
 mod credentials;
 mod events;
 mod headers;
+mod health;
 mod mcp;
 mod model;
 mod secrets;
@@ -16,11 +17,12 @@ use aioum_chain::Url;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 
 pub(crate) use self::answer::{Answer, Break, Rest};
+pub(crate) use self::health::Monitor;
 use self::secrets::Secrets;
 pub use self::{
     api::HttpApi,
     credentials::is_credential,
-    mcp::{McpCommand, McpServer},
+    mcp::{McpCommand, McpServer, Sharing},
     model::Model,
 };
 
@@ -45,7 +47,7 @@ pub enum UpstreamError {
     BadHeader,
     #[error("cannot start {program}: {reason}")]
     Spawn { program: String, reason: String },
-    #[error("cannot connect to the MCP server: {0}")]
+    #[error("{0}")]
     Mcp(String),
     #[error("cannot list the upstream's models: {0}")]
     ModelList(String),

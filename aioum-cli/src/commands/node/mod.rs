@@ -4,6 +4,7 @@ mod earnings;
 mod file;
 mod services;
 mod settings;
+mod upstreams;
 mod values;
 
 use std::path::PathBuf;
@@ -18,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::{
     file::{File, Mistake},
-    services::Plan,
+    services::{Plan, Servers, Setback},
     settings::{ServiceSettings, Settings, value},
     values::{Listen, Parsed},
 };
@@ -98,19 +99,26 @@ pub async fn run(args: Args, cx: &Context) -> Result {
         builder = builder.service(demo::service());
     }
 
-    let (stop, mut servers) = (signals::shutdown()?, Vec::new());
+    let stop = signals::shutdown()?;
+    let servers = Servers::default();
     let outcome = async {
-        for plan in plans {
-            let service = unless_stopped(&stop, plan.connect(&mut servers)).await?;
-            builder = builder.service(service.map_err(|mistake| setup.failure(&mistake))?);
-        }
+        let added = async {
+            match action {
+                Action::Register => upstreams::add_all(builder, plans, &servers).await,
+                _ => upstreams::add_when_up(builder, plans, &servers).await,
+            }
+        };
+        let builder = unless_stopped(&stop, added).await?.map_err(|setback| match setback {
+            Setback::Mistake(mistake) => setup.failure(&mistake),
+            Setback::Down(why) => Failure { kind: Kind::Failed, ..setup.failure(&why) },
+        })?;
         match action {
             Action::Register => register(builder, node_key, &setup, &stop, cx).await,
             _ => serve(builder, &setup, &stop, cx).await,
         }
     };
     let outcome = outcome.await;
-    for server in servers {
+    for server in servers.lock().await.drain(..) {
         McpServer::close(server).await;
     }
     outcome
@@ -174,7 +182,7 @@ impl Setup {
         Ok(Self { settings: settings.over(in_file), file: Some(file) })
     }
 
-    fn plans(&self) -> Result<Vec<Plan<'_>>> {
+    fn plans(&self) -> Result<Vec<Plan>> {
         let services = self.settings.service.iter().enumerate();
         let plans = services.map(|(index, service)| Plan::new(index, service));
         plans.map(|plan| plan.map_err(|mistake| self.failure(&mistake))).collect()

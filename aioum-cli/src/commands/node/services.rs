@@ -1,12 +1,14 @@
 //! From a service's settings to what the node sells.
 
-use std::{env, fmt::Display};
+use std::{env, fmt::Display, sync::Arc};
 
 use aioum_core::evidence::Method;
 use aioum_node::{
-    HttpApi, McpCommand, McpServer, Model, Service, Tool, Upstream, demo, is_credential,
+    HttpApi, McpCommand, McpServer, Model, Service, Tool, ToolError, Upstream, UpstreamError, demo,
+    is_credential,
 };
 use aioum_proofs::{MlProver, TlsProver};
+use tokio::sync::Mutex;
 
 use super::{
     file::Mistake,
@@ -18,8 +20,8 @@ use crate::args::SECRET_VARIABLES;
 const COMMON: [&str; 3] = ["price", "category", "description"];
 /// Each key that names something to sell, with the keys that go with it.
 const KINDS: [(&str, &[&str]); 7] = [
-    ("command", &["env", "tools"]),
-    ("mcp", &["headers", "tools"]),
+    ("command", &["env", "tools", "shared", "max_payers", "payer_timeout"]),
+    ("mcp", &["headers", "tools", "shared", "max_payers", "payer_timeout"]),
     ("api", &["headers", "path"]),
     ("model", &["headers", "path", "model_name", "max_tokens"]),
     ("attested", &["attestor", "headers", "post"]),
@@ -28,15 +30,26 @@ const KINDS: [(&str, &[&str]); 7] = [
 ];
 
 /// A service whose settings are sound, as far as can be told without starting anything.
-#[derive(Debug)]
-pub struct Plan<'a> {
+#[derive(Clone, Debug)]
+pub struct Plan {
     index: usize,
-    settings: &'a ServiceSettings,
+    settings: ServiceSettings,
     kind: &'static str,
     source: Source,
 }
 
+/// The MCP servers that have been started, to be closed later.
+pub type Servers = Arc<Mutex<Vec<McpServer>>>;
+
+/// Why a service cannot be sold.
 #[derive(Debug)]
+pub enum Setback {
+    Mistake(Mistake),
+    /// Its upstream may yet come up.
+    Down(Mistake),
+}
+
+#[derive(Clone, Debug)]
 enum Source {
     Command(McpCommand),
     Url(Upstream),
@@ -44,9 +57,10 @@ enum Source {
     Demo,
 }
 
-impl<'a> Plan<'a> {
-    pub fn new(index: usize, settings: &'a ServiceSettings) -> Result<Self, Mistake> {
-        let mut plan = Self { index, settings, kind: "service", source: Source::Demo };
+impl Plan {
+    pub fn new(index: usize, settings: &ServiceSettings) -> Result<Self, Mistake> {
+        let mut plan =
+            Self { index, settings: settings.clone(), kind: "service", source: Source::Demo };
         let keys = settings.keys();
         let (kind, own) =
             KINDS.into_iter().find(|(kind, _)| keys.contains(kind)).ok_or_else(|| {
@@ -58,6 +72,12 @@ impl<'a> Plan<'a> {
         let fits = |key: &str| key == kind || own.contains(&key) || COMMON.contains(&key);
         if let Some(key) = keys.iter().find(|key| !fits(key)) {
             return Err(plan.mistake(key, format!("it does not go with `{kind}`")));
+        } else if settings.shared
+            && (settings.max_payers.is_some() || settings.payer_timeout.is_some())
+        {
+            return Err(
+                plan.mistake("shared", "a shared server has no session for each payer to limit")
+            );
         } else if settings.price.is_empty() {
             return Err(plan.mistake("price", "give the price of a call, such as \"0.001 USDC\""));
         }
@@ -71,12 +91,41 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
-    /// Starts or reaches the upstream. An MCP server is added to `servers`, to be closed later.
-    pub async fn connect(self, servers: &mut Vec<McpServer>) -> Result<Service, Mistake> {
-        let (settings, failed) = (self.settings, |error| self.mistake(self.kind, error));
+    pub fn is_command(&self) -> bool {
+        matches!(self.source, Source::Command(_))
+    }
+
+    /// What is known of the service while its upstream is down.
+    pub fn outline(&self) -> Service {
+        let service = self.service(format!("service {}", self.index + 1), "");
+        match (&self.source, self.kind) {
+            (Source::Url(upstream), "model") => {
+                service.api(self.model_path(), HttpApi::model(upstream.clone(), Model::new("")))
+            }
+            (Source::Url(upstream), _) => {
+                let unknown = Tool::new("", |()| async { Err(ToolError::new("it is down")) });
+                service.tool(unknown.served_by(upstream))
+            }
+            _ => service,
+        }
+    }
+
+    /// Starts or reaches the upstream.
+    pub async fn connect(self, servers: Servers) -> Result<Service, Setback> {
+        let settings = &self.settings;
+        let failed = |error: UpstreamError| match error {
+            UpstreamError::Mcp(_) | UpstreamError::ModelList(_) => {
+                Setback::Down(self.mistake(self.kind, error))
+            }
+            _ => Setback::Mistake(self.mistake(self.kind, error)),
+        };
         let server = match (&self.source, self.kind) {
-            (Source::Command(command), _) => McpServer::spawn(command.clone()).await,
-            (Source::Url(upstream), "mcp") => McpServer::connect(upstream.clone()).await,
+            (Source::Command(command), _) => {
+                McpServer::spawn_with(command.clone(), settings.sharing()).await
+            }
+            (Source::Url(upstream), "mcp") => {
+                McpServer::connect_with(upstream.clone(), settings.sharing()).await
+            }
             (Source::Url(upstream), "api") => {
                 let path = settings.path.as_deref().unwrap_or("/");
                 let name = Some(path.trim().trim_matches('/')).filter(|name| !name.is_empty());
@@ -92,19 +141,27 @@ impl<'a> Plan<'a> {
                 model.max_tokens = value(&settings.max_tokens).map_or(model.max_tokens, Into::into);
                 let about = format!("The model {}, behind an OpenAI-compatible API", model.name);
                 let service = self.service(format!("model:{}", model.name), &about);
-                let path = settings.path.as_deref().unwrap_or("/v1");
-                return Ok(service.api(path, HttpApi::model(upstream.clone(), model)));
+                return Ok(service.api(self.model_path(), HttpApi::model(upstream.clone(), model)));
             }
             (Source::Proved(service), _) => return Ok(service.clone()),
             (Source::Demo, _) => {
                 let service = self.service(demo::CATEGORY.into(), demo::DESCRIPTION);
-                return Ok(service.tools(self.chosen(&demo::tools())?));
+                return Ok(service.tools(self.chosen(&demo::tools()).map_err(Setback::Mistake)?));
             }
         };
-        let server = servers.push_mut(server.map_err(failed)?);
+        let server = server.map_err(failed)?;
         let name = server.name().unwrap_or("tools");
         let service = self.service(format!("mcp:{name}"), &format!("The MCP server {name}"));
-        Ok(service.tools(self.chosen(server.tools())?))
+        let tools = self.chosen(server.tools());
+        match tools {
+            Ok(_) => servers.lock().await.push(server),
+            Err(_) => server.close().await,
+        }
+        Ok(service.tools(tools.map_err(Setback::Mistake)?))
+    }
+
+    fn model_path(&self) -> &str {
+        self.settings.path.as_deref().unwrap_or("/v1")
     }
 
     fn service(&self, category: String, description: &str) -> Service {
@@ -112,13 +169,13 @@ impl<'a> Plan<'a> {
     }
 
     fn priced(&self, service: Service, description: &str) -> Service {
-        let settings = self.settings;
+        let settings = &self.settings;
         let service = service.description(settings.description.as_deref().unwrap_or(description));
         settings.price.iter().fold(service, |service, Parsed(price)| service.price(*price))
     }
 
     fn proved(&self) -> Result<Option<Service>, Mistake> {
-        let (settings, failed) = (self.settings, |error| self.mistake(self.kind, error));
+        let (settings, failed) = (&self.settings, |error| self.mistake(self.kind, error));
         let category = value(&settings.category).unwrap_or(format!("mcp:{}", self.kind));
         if let Some(folder) = &settings.zkml {
             let model =

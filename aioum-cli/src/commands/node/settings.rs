@@ -7,7 +7,7 @@ use std::{
 
 use aioum_chain::Url;
 use aioum_core::Amount;
-use aioum_node::{Limits, Policy};
+use aioum_node::{Limits, Policy, Sharing};
 use aioum_trust::{Account, Zai};
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -86,7 +86,7 @@ pub struct Settings {
     pub service: Vec<ServiceSettings>,
 }
 
-#[derive(Debug, Default, clap::Args, Deserialize)]
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[command(next_help_heading = "Service")]
 pub struct ServiceSettings {
@@ -136,6 +136,15 @@ pub struct ServiceSettings {
     #[arg(long = "tool", value_name = "NAME")]
     #[serde(deserialize_with = "one_or_many")]
     pub tools: Vec<Parsed<String>>,
+    /// Serve all payers from one session of the MCP server, so that they share its state
+    #[arg(long)]
+    pub shared: bool,
+    /// The most payers with a session of their own at once [default: 32, and 1024 with --mcp]
+    #[arg(long, value_name = "NUMBER")]
+    pub max_payers: Option<Parsed<NonZeroUsize>>,
+    /// End a payer's MCP session after this long with no call [default: 30m]
+    #[arg(long, value_name = "TIME")]
+    pub payer_timeout: Option<Parsed<Wait>>,
     /// The node's path for the API [default: /, and /v1 for a model]
     #[arg(long)]
     pub path: Option<String>,
@@ -203,6 +212,14 @@ impl Settings {
 }
 
 impl ServiceSettings {
+    pub fn sharing(&self) -> Sharing {
+        if self.shared {
+            return Sharing::Shared;
+        }
+        let idle_timeout = value(&self.payer_timeout).map_or(Sharing::IDLE_TIMEOUT, |wait| wait.0);
+        Sharing::PerPayer { max_payers: value(&self.max_payers), idle_timeout }
+    }
+
     /// The keys that are given.
     pub fn keys(&self) -> Vec<&'static str> {
         let keys = [
@@ -221,6 +238,9 @@ impl ServiceSettings {
             ("headers", !self.headers.is_empty()),
             ("env", !self.env.is_empty()),
             ("tools", !self.tools.is_empty()),
+            ("shared", self.shared),
+            ("max_payers", self.max_payers.is_some()),
+            ("payer_timeout", self.payer_timeout.is_some()),
             ("path", self.path.is_some()),
             ("model_name", self.model_name.is_some()),
             ("max_tokens", self.max_tokens.is_some()),

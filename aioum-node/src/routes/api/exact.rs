@@ -44,7 +44,7 @@ pub(super) async fn sell(
     body: Bytes,
 ) -> Response {
     let (hash, limits) = (request_hash(&head, &body).await, app.till.limits);
-    let run = move |_, spools: Spools| async move {
+    let run = move |_, _, spools: Spools| async move {
         let held = timeout(limits.call_timeout, forward(&mount, &head, body, &limits, &spools));
         let held = held.await.unwrap_or(Err(Break::Silent));
         work(held.unwrap_or_else(|cause| Held { answer: cause.into(), spool: None }))

@@ -43,10 +43,12 @@ use crate::{
 
 pub(super) async fn serve(State(app): Shared, caller: Caller, request: Request) -> Response {
     let (head, body) = request.into_parts();
-    let Some(mount) = app.catalog.mount(head.uri.path()) else {
+    let catalog = app.roster.catalog();
+    let Some(mount) = catalog.mount(head.uri.path()) else {
         discard(body.into_data_stream());
-        return app
-            .refuse(Refused::new(Reason::UnknownMethod, "the node has nothing at this path"));
+        return app.refuse(
+            app.not_sold(Reason::UnknownMethod, "the node has nothing at this path".into()),
+        );
     };
     if let Some(model) = mount.api.sold_model()
         && (&head.method, mount.rest_of(head.uri.path())) == (&Method::GET, Some("/models"))

@@ -30,9 +30,10 @@ impl Exchange<'_> {
         let Some(name) = &params.name else {
             return self.refuse(Refused::new(Reason::InvalidParams, "`name` must name a tool"));
         };
-        let Some(ware) = self.app.catalog.tool(name) else {
+        let catalog = self.app.roster.catalog();
+        let Some(ware) = catalog.tool(name) else {
             let words = format!("there is no tool {:?}", name.chars().take(80).collect::<String>());
-            return self.refuse(Refused::new(Reason::UnknownTool, words));
+            return self.refuse(self.app.not_sold(Reason::UnknownTool, words));
         };
         let resource = format!("mcp://tool/{name}");
         let session_id = params.payment.map(|(payment, _)| payment.session_id);
@@ -63,7 +64,8 @@ impl Exchange<'_> {
             if !tool.pure {
                 ticket.secure().await?;
             }
-            let ToolResult { json, is_error } = tool.run(params.arguments(), limit).await;
+            let ToolResult { json, is_error } =
+                tool.run(params.arguments(), ticket.payer, limit).await;
             let outcome = if is_error { Outcome::Failed } else { Outcome::Ok };
             let response = Bytes::from(dialect.complete(json));
             let receipt =

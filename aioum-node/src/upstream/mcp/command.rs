@@ -1,0 +1,76 @@
+//! How an MCP server's program is started.
+
+use std::{env, ffi::OsString, fmt, io, process::Stdio};
+
+use aioum_chain::Url;
+use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
+
+use crate::upstream::{Secrets, is_credential};
+
+/// All that a child inherits. The rest of the environment may hold the operator's keys.
+const INHERITED: [&str; 10] =
+    ["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
+/// Parts of the names of variables that hold credentials. Masking a setting would spoil answers.
+const SECRET_NAMES: [&str; 7] = ["AUTH", "COOKIE", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"];
+
+/// A program that speaks MCP on its standard input and output.
+#[derive(Clone)]
+pub struct McpCommand {
+    pub(super) program: OsString,
+    args: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+    pub(super) secrets: Secrets,
+}
+
+impl McpCommand {
+    /// The program, which gets only basic variables such as `PATH` and `HOME`.
+    pub fn new(
+        program: impl Into<OsString>,
+        args: impl IntoIterator<Item: Into<OsString>>,
+    ) -> Self {
+        let env = INHERITED.iter().filter_map(|name| Some((name.into(), env::var_os(name)?)));
+        let (program, args) = (program.into(), args.into_iter().map(Into::into).collect());
+        Self { program, args, env: env.collect(), secrets: Secrets::default() }
+    }
+
+    /// Gives it another variable. A URL's password is masked in answers, and so is the whole value
+    /// under a name such as `API_KEY`.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        let (name, value): (OsString, OsString) = (name.into(), value.into());
+        let (upper, text) = (name.to_string_lossy().to_uppercase(), value.to_string_lossy());
+        if SECRET_NAMES.iter().any(|part| upper.contains(part)) && is_credential(&upper, &text) {
+            self.secrets.add(text.trim());
+        }
+        if let Some(password) = Url::parse(&text).ok().as_ref().and_then(Url::password) {
+            self.secrets.add(password);
+        }
+        self.env.push((name, value));
+        self
+    }
+
+    /// Masks this text wherever it appears in an answer.
+    pub fn secret(mut self, text: &str) -> Self {
+        self.secrets.add(text);
+        self
+    }
+
+    /// In a group of its own, so that Ctrl-C does not take it from a node that is draining, and
+    /// so that what a launcher such as `npx` starts can be ended with it.
+    pub(super) fn spawn(&self) -> io::Result<Box<dyn ChildWrapper>> {
+        let mut command = CommandWrap::with_new(&self.program, |command| {
+            command.args(&self.args).env_clear().envs(self.env.iter().cloned());
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        });
+        #[cfg(unix)]
+        command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        #[cfg(windows)]
+        command.wrap(process_wrap::tokio::JobObject);
+        command.wrap(KillOnDrop).spawn()
+    }
+}
+
+impl fmt::Debug for McpCommand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("McpCommand").field(&self.program).finish()
+    }
+}
