@@ -2,7 +2,7 @@
 # `make test` leaves it out.
 
 MODEL := $(BUILD)/model
-MYPY_PATHS += tests/balancer.py tests/nodes.py tests/postgres.py
+MYPY_PATHS += tests/balancer.py tests/nodes.py tests/postgres.py tests/upgrades.py
 
 .PHONY: node-example model
 
