@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    env, error,
+    env, error, io,
     sync::{Arc, LazyLock, OnceLock},
     time::Duration,
 };
@@ -87,11 +87,28 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// A request's failure with its causes, and without its URL.
+/// Why a request failed, in plain words and without its URL.
 pub fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn error::Error), |error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    let causes = std::iter::successors(Some(&error as &(dyn error::Error + 'static)), |error| {
+        // An IO error does not give the error that it wraps as its source.
+        let wrapped = error.downcast_ref().and_then(io::Error::get_ref);
+        wrapped.map(|inner| inner as &(dyn error::Error + 'static)).or_else(|| error.source())
+    });
+    let root = causes.last().unwrap_or(&error);
+    if let Some(rustls::Error::InvalidMessage(_)) = root.downcast_ref() {
+        return "it does not speak TLS, so its URL may need http://".into();
+    }
+    match root.downcast_ref::<io::Error>().filter(|error| error.raw_os_error().is_some()) {
+        Some(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+            "nothing listens there (connection refused)".into()
+        }
+        Some(error) => {
+            let number = format!(" (os error {})", error.raw_os_error().unwrap_or_default());
+            error.to_string().replace(&number, "")
+        }
+        None => root.to_string(),
+    }
 }
 
 /// All of a URL that may be printed. Its user, password, path and query may each hold a key.

@@ -160,10 +160,7 @@ impl Network {
 /// Prints the network's name, or `chain 10` for one that has none.
 impl fmt::Display for Network {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match CHAINS.iter().find(|(_, id, _)| *id == self.chain_id()) {
-            Some((name, ..)) => f.pad(name),
-            None => write!(f, "chain {}", self.chain_id()),
-        }
+        f.pad(&chain_name(self.chain_id()))
     }
 }
 
@@ -183,6 +180,12 @@ impl fmt::Debug for NetworkOptions {
             .field("home", &self.home)
             .finish_non_exhaustive()
     }
+}
+
+/// A chain as people call it: `base`, or else `chain 10`.
+pub fn chain_name(chain_id: u64) -> String {
+    let named = CHAINS.iter().find(|(_, id, _)| *id == chain_id);
+    named.map_or_else(|| format!("chain {chain_id}"), |(name, ..)| (*name).to_owned())
 }
 
 fn file_named(name: &str) -> Result<&Path, NetworkError> {

@@ -55,8 +55,3 @@ pub fn rfc3339(second: u64) -> String {
     let time = UNIX_EPOCH + Duration::from_secs(second.min(LAST_TIME));
     humantime::format_rfc3339_seconds(time).to_string()
 }
-
-/// A chain as people call it.
-pub fn chain_name(id: u64) -> String {
-    if id == aioum_core::DEVNET_CHAIN_ID { "devnet".into() } else { format!("chain {id}") }
-}
