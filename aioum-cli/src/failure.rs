@@ -1,8 +1,15 @@
 //! Why a command failed, as one sentence and an exit code.
 
-use std::{any::Any, error::Error, fmt::Display, io::ErrorKind::FileTooLarge};
+use std::{
+    any::Any,
+    error::Error,
+    fmt::{self, Display},
+    io::ErrorKind::FileTooLarge,
+};
 
-use aioum_chain::{FilingError, keys};
+use aioum_chain::{FilingError, NetworkError, SearchError, keys, store::StoreError};
+use aioum_client::{Cost, Error as AgentError};
+use aioum_core::Amount;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use serde::Serialize;
 
@@ -21,6 +28,8 @@ pub enum Kind {
     OutcomeUnknown = 4,
     /// The preview was not confirmed.
     NotConfirmed = 5,
+    /// It failed, and was paid for all the same.
+    Billed = 6,
     Interrupted = 130,
 }
 
@@ -28,12 +37,18 @@ pub enum Kind {
 #[derive(Debug, Serialize)]
 pub struct Failure {
     pub kind: Kind,
+    /// The name that the error has in every language, if it is one of the library's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<&'static str>,
     pub message: String,
+    /// What was paid, or may have been.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Amount>,
 }
 
 impl Failure {
     pub fn new(kind: Kind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, name: None, message: message.to_string(), cost: None }
     }
 
     pub fn usage(message: impl Display) -> Self {
@@ -78,14 +93,60 @@ fn may_hold_secret(typed: &str) -> bool {
 
 impl<E: Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::new(kind_of(&error), error)
+        let cost = (&error as &dyn Any).downcast_ref().map(AgentError::cost).and_then(Cost::amount);
+        Self { name: name_of(&error), cost, ..Self::new(kind_of(&error), error) }
     }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.iter().try_for_each(|name| write!(f, "{name}: "))?;
+        f.write_str(&self.message)
+    }
+}
+
+fn name_of(error: &dyn Any) -> Option<&'static str> {
+    let parts = [
+        (error.is::<keys::KeyError>(), "InvalidKey"),
+        (error.is::<NetworkError>(), "InvalidNetwork"),
+        (error.is::<SearchError>(), "SearchFailed"),
+        (error.is::<StoreError>(), "StoreFailed"),
+        (error.is::<aioum_chain::Error>(), "ChainFailed"),
+    ];
+    let of_a_part = parts.into_iter().find_map(|(is, name)| is.then_some(name));
+    error.downcast_ref().map(AgentError::name).or(of_a_part)
 }
 
 fn kind_of(error: &dyn Any) -> Kind {
     let on_chain = error.downcast_ref().map(kind_on_chain);
     let in_filing = error.downcast_ref().map(kind_in_filing);
-    on_chain.or(in_filing).or(error.downcast_ref().map(kind_in_role)).unwrap_or(Kind::Failed)
+    let in_role = error.downcast_ref().map(kind_in_role);
+    let in_agent = error.downcast_ref().map(kind_in_agent);
+    on_chain.or(in_filing).or(in_role).or(in_agent).unwrap_or(Kind::Failed)
+}
+
+fn kind_in_agent(error: &AgentError) -> Kind {
+    use AgentError::*;
+    match (error.cost(), error) {
+        (Cost::Billed(_), _) => Kind::Billed,
+        (Cost::Unknown(_), _) => Kind::OutcomeUnknown,
+        (_, ChainFailed(error)) => kind_on_chain(error),
+        (_, InvalidArgument { .. } | KeyConflict { .. }) => Kind::Usage,
+        (
+            _,
+            BudgetExceeded { .. }
+            | PriceTooHigh { .. }
+            | InsufficientBalance { .. }
+            | OperatorNotAllowed { .. }
+            | OperatorRefused { .. }
+            | UnsupportedOffer { .. }
+            | UntrustedNode { .. }
+            | NoRoute { .. }
+            | UnknownTool { .. }
+            | Refused { .. },
+        ) => Kind::Refused,
+        _ => Kind::Failed,
+    }
 }
 
 fn kind_in_filing(error: &FilingError) -> Kind {

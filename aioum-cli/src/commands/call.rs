@@ -8,11 +8,14 @@ use std::{
 };
 
 use aioum_chain::keys;
-use aioum_client::{Agent, AgentOptions, CallOptions, Error, SessionState, write_private};
+use aioum_client::{Agent, AgentOptions, CallOptions, SessionState, write_private};
 use aioum_core::{Address, Amount};
 use serde_json::{Map, Value, json};
 
 use crate::{Context, Failure, Kind, Result, args::KeyArgs, signals};
+
+const INTERRUPTED: &str = "the call was interrupted, and is billed if the tool had run; `aioum \
+    sessions --all` shows what was spent";
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -76,13 +79,13 @@ pub async fn run(args: Args, cx: &Context) -> Result {
     // A deposit always covers one call, and this run makes no more.
     options.deposit = Some(options.budget.asset.amount(0));
     let stop = signals::shutdown()?;
-    let agent = Agent::open(options).await.map_err(failure)?;
+    let agent = Agent::open(options).await?;
 
     let call_options = CallOptions { idempotency_key: args.idempotency_key, timeout: None };
     let call = agent.call_json(&args.target, &args.tool, &arguments, &call_options);
     let printed = match stop.run_until_cancelled(call).await {
-        None => Err(Failure::new(Kind::Interrupted, "the call was interrupted")),
-        Some(Err(error)) => Err(failure(error)),
+        None => Err(Failure::new(Kind::Interrupted, INTERRUPTED)),
+        Some(Err(error)) => Err(error.into()),
         Some(Ok(result)) => {
             let text = result.text();
             let report = json!({
@@ -98,7 +101,8 @@ pub async fn run(args: Args, cx: &Context) -> Result {
             let unsaved = args.save_evidence.and_then(|file| result.save_evidence(file).err());
             let printed =
                 cx.out.answer(&report, if text.is_empty() { &result.json } else { &text });
-            unsaved.map_or(printed, |error| Err(Failure::new(Kind::Failed, error)))
+            let unsaved = unsaved.map(|error| Failure::new(Kind::Failed, error.what_happened()));
+            unsaved.map_or(printed, Err).map_err(|failure| after_paying(result.price, failure))
         }
     };
     close(&agent, cx).await;
@@ -119,25 +123,13 @@ pub async fn close(agent: &Agent, cx: &Context) {
     }
 }
 
-/// An agent's error, with the exit code that says whether anything may have been paid.
-pub fn failure(error: Error) -> Failure {
-    let kind = match error {
-        Error::ChainFailed(error) => return error.into(),
-        Error::InvalidArgument { .. } | Error::KeyConflict { .. } => Kind::Usage,
-        Error::OutcomeUnknown { .. } => Kind::OutcomeUnknown,
-        Error::BudgetExceeded { .. }
-        | Error::PriceTooHigh { .. }
-        | Error::InsufficientBalance { .. }
-        | Error::OperatorNotAllowed { .. }
-        | Error::OperatorRefused { .. }
-        | Error::UnsupportedOffer { .. }
-        | Error::UntrustedNode { .. }
-        | Error::NoRoute { .. }
-        | Error::UnknownTool { .. }
-        | Error::Refused { .. } => Kind::Refused,
-        _ => Kind::Failed,
-    };
-    Failure::new(kind, error)
+/// A result that was paid for did not reach its reader, or its file.
+fn after_paying(price: Amount, failure: Failure) -> Failure {
+    if price.units == 0 {
+        return failure;
+    }
+    let message = format!("{}; the call succeeded, and {price} was billed", failure.message);
+    Failure { cost: Some(price), ..Failure::new(Kind::Billed, message) }
 }
 
 /// Evidence that cannot be written is lost with this process, so that is found out before paying.

@@ -8,7 +8,6 @@ use aioum_core::{Address, Signer};
 use aioum_trust::Time;
 use serde::Serialize;
 
-use super::call::failure;
 use crate::{Context, Result, args::KeyArgs};
 
 #[derive(Debug, clap::Args)]
@@ -27,7 +26,7 @@ pub struct Args {
 enum Action {
     /// Bring back the deposits that dead agents left; a key is needed only to pay for gas
     Recover(KeyArgs),
-    /// Pay an operator again that took more than it delivered
+    /// Pay an operator again that took more than it delivered, or that you have disputed
     Forgive {
         /// The operator's address
         operator: Address,
@@ -50,15 +49,15 @@ pub async fn run(args: Args, cx: &Context) -> Result {
         _ => None,
     };
     let signer = key.map(|key| Arc::new(key) as Arc<dyn Signer>);
-    let folder = StateFolder::open(network, args.state_dir, signer).await.map_err(failure)?;
+    let folder = StateFolder::open(network, args.state_dir, signer).await?;
     let sessions = match args.action {
         Some(Action::Forgive { operator }) => {
-            let forgiven = folder.forgive(operator).await.map_err(failure)?;
+            let forgiven = folder.forgive(operator).await?;
             return cx.out.show(&serde_json::json!({"forgiven": forgiven}));
         }
-        Some(Action::Recover(_)) => folder.recover().await.map_err(failure)?,
+        Some(Action::Recover(_)) => folder.recover().await?,
         None => {
-            let mut sessions = folder.sessions().await.map_err(failure)?;
+            let mut sessions = folder.sessions().await?;
             sessions.retain(|session| args.all || session.state != SessionState::Final);
             sessions
         }
@@ -71,5 +70,5 @@ pub async fn run(args: Args, cx: &Context) -> Result {
             Time(deadline)
         ));
     }
-    cx.out.show(&Report { sessions, debts: folder.debts().await.map_err(failure)? })
+    cx.out.show(&Report { sessions, debts: folder.debts().await? })
 }

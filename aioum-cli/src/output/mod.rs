@@ -68,7 +68,7 @@ impl Output {
     }
 
     pub fn fail(self, failure: &Failure) -> ExitCode {
-        remark(&format!("error: {}", escape::line(&failure.message)));
+        remark(&format!("error: {}", escape::line(&failure.to_string())));
         if self.json {
             // The line above has said it already, should this fail too.
             _ = self.answer(&json!({"error": failure}), "");

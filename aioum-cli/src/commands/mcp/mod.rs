@@ -7,7 +7,7 @@ use rmcp::{ServiceExt, service::ServerInitializeError};
 use tokio::io::{stdin, stdout};
 
 use self::tools::Tools;
-use super::call::{AgentArgs, close, failure};
+use super::call::{AgentArgs, close};
 use crate::{Context, Result, signals};
 
 #[derive(Debug, clap::Args)]
@@ -19,7 +19,7 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result {
     let options = args.agent.options(cx)?;
     let (stop, max_price) = (signals::shutdown()?, options.max_price);
-    let agent = Agent::open(options).await.map_err(failure)?;
+    let agent = Agent::open(options).await?;
 
     let serve = async {
         match Tools::new(agent.clone(), max_price).serve_with_ct((stdin(), stdout()), stop).await {

@@ -14,6 +14,8 @@ use rmcp::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
+use crate::{Failure, Kind};
+
 /// Fewer than a program gets, since each listing takes room in the model's context.
 const LISTINGS: usize = 10;
 
@@ -107,6 +109,7 @@ impl Tools {
             "budget": self.agent.budget(),
             "spent": self.agent.spent().await?,
             "remaining": self.agent.remaining().await?,
+            "spendable": self.agent.spendable().await?,
             "max_price": self.max_price,
         })))
     }
@@ -141,13 +144,22 @@ impl ServerHandler for Tools {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let run = self.run(&request.name, request.arguments.unwrap_or_default());
-        let failed = |why: String| CallToolResult::error(vec![ContentBlock::text(why)]);
         Ok(match context.ct.run_until_cancelled(run).await {
-            Some(outcome) => outcome.unwrap_or_else(|error| failed(error.to_string())),
-            None => failed("it was cancelled, and is billed if the tool had run".into()),
+            Some(outcome) => outcome.unwrap_or_else(|error| failed(&error.into())),
+            None => failed(&Failure::new(
+                Kind::Interrupted,
+                "it was cancelled, and is billed if the tool had run",
+            )),
         }
         .into())
     }
+}
+
+/// The words are for the model. A program finds what `--json` would print.
+fn failed(failure: &Failure) -> CallToolResult {
+    let mut result = CallToolResult::error(vec![ContentBlock::text(failure.to_string())]);
+    result.structured_content = Some(json!({"error": failure}));
+    result
 }
 
 fn definitions() -> Vec<Tool> {
@@ -178,7 +190,7 @@ fn definitions() -> Vec<Tool> {
         ),
         tool(
             "call",
-            "Pay for one call of a tool that `search` found. A call that fails is free.",
+            "Pay for one call of a tool that `search` found. A call that fails is free, unless its error says what was billed.",
             json!({
                 "target": target,
                 "tool": text("The listing's tool"),

@@ -8,11 +8,7 @@ use aioum_trust::{Actor, Finding, Id, Job, Panel};
 use serde_json::json;
 
 use super::{Limit, Role};
-use crate::{
-    Failure, Kind, Result,
-    commands::call::{close, failure},
-    signals,
-};
+use crate::{Failure, Kind, Result, commands::call::close, signals};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -66,7 +62,7 @@ pub(super) async fn run(args: Args, mut role: Role<'_>) -> Result {
         deposit: Some(args.budget.asset.amount(0)),
         ..AgentOptions::new(network, args.budget)
     };
-    let (stop, agent) = (signals::shutdown()?, Agent::open(options).await.map_err(failure)?);
+    let (stop, agent) = (signals::shutdown()?, Agent::open(options).await?);
     let panel = args.at.map_or(Panel::Best(args.operators), Panel::Listings);
     let work = findings(&jobs, &panel, &actor, &agent, &mut passed);
     let findings = stop.run_until_cancelled(work).await;
