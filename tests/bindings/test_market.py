@@ -158,4 +158,5 @@ def test_swift(with_swift, devnet, account):
     scratch = ["--scratch-path", ROOT / ".build/swift/tests"]
     tests = ["env", f"AIOUM_CATEGORY={ORACLES}", "swift", "test", "--filter", "MarketTests"]
     run(*with_swift, *tests, *package, *scratch, timeout=900)
-    assert devnet.balance(account.address) == 990 * USDC
+    # Ten calls, and a dispute's bond and fee.
+    assert devnet.balance(account.address) == 978 * USDC

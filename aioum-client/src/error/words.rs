@@ -115,7 +115,7 @@ fn remedy(error: &Error) -> Option<String> {
         }
         Error::UntrustedNode { .. } => "search again, or choose another seller",
         Error::UnknownTool { .. } => "check the name",
-        Error::Refused { .. } => "check the target and the request",
+        Error::Refused { .. } => "check the target and the request, or try again later",
         Error::ToolFailed { .. } => "check the arguments, or try again",
         Error::NotServed { .. } => "try again later, or choose another seller",
         Error::Unreachable { .. } => "check the URL and that its server runs, and try again",

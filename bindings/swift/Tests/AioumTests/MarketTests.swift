@@ -13,7 +13,7 @@ private let oracles = environment["AIOUM_CATEGORY"] ?? ""
         let question = ["question": "why?"]
         let listings = try await agent.search("questions", tool: "ask")
         #expect(listings.map(\.category) == [oracles, oracles, oracles])
-        try await agent.call(oracles, tool: "ask", arguments: question)
+        try await agent.call(listings[0], arguments: question)
 
         let best = try await agent.callBest(listings.map(\.target), tool: "ask", arguments: question) {
             Double($0.text.count)
@@ -29,6 +29,16 @@ private let oracles = environment["AIOUM_CATEGORY"] ?? ""
         } catch let split as NoMajority {
             #expect(split.results.map(\.text).sorted() == ["ann", "bob", "eve"])
         }
+        #expect(try await agent.spendable == agent.remaining)
+
+        let file = FileManager.default.temporaryDirectory.appendingPathComponent(UUID().uuidString)
+        try best.saveEvidence(to: file)
+        defer { try? FileManager.default.removeItem(at: file) }
         try await agent.close()
+        let honest = try #require(agreement.result.bill.sessionId)
+        await #expect(throws: AioumError.self) { try await agent.dispute(honest, evidence: file) }
+        let number = try await agent.dispute(try #require(best.bill.sessionId), evidence: file)
+        let verdict = try await agent.verdict(number)
+        #expect(verdict.status == "open" && verdict.operator == best.bill.operator)
     }
 }
