@@ -164,11 +164,28 @@ sol! {
 
         function raiseDispute(uint256 sessionId, string evidenceURI)
             external returns (uint256 disputeId);
+        function answerDispute(uint256 disputeId, string answerURI) external;
+        function resolveStale(uint256 disputeId) external;
 
         event DisputeRaised(
             uint256 indexed disputeId, uint256 indexed sessionId, address indexed operator,
             address client, string evidenceURI
         );
+    }
+
+    /// What an operator needs of a jury. The one that votes in the open has these too.
+    interface CommitRevealArbitrator {
+        struct Case {
+            address client; uint48 openedAt; uint48 votingEndsAt; address operator;
+            uint96 minJurorStake; uint96 upholdWeight; uint96 rejectWeight; bool escalated;
+            uint96 quorum;
+        }
+
+        function getCase(uint256 disputeId) external view returns (Case);
+        function hasVerdict(uint256 disputeId) external view returns (bool);
+
+        function appeal(uint256 disputeId) external;
+        function finalize(uint256 disputeId) external;
     }
 
     /// ERC-20, with the views that an EIP-3009 token adds. It is held against `DevUSDC`.

@@ -12,7 +12,8 @@ use tokio_util::{
 };
 
 use crate::{
-    Error, Limits, NODE_PORT, Node, Postgres, Registered, Service,
+    DisputeOptions, Error, Limits, NODE_PORT, Node, Postgres, Registered, Service,
+    disputes::Defender,
     exact::{self, Cashier},
     metrics::Metrics,
     register::Registrar,
@@ -46,6 +47,7 @@ pub struct NodeBuilder {
     stake: Units,
     limits: Limits,
     policy: Policy,
+    disputes: DisputeOptions,
     gas: SenderOptions,
 }
 
@@ -70,6 +72,7 @@ impl Node {
             stake: DEFAULT_STAKE,
             limits: Limits::default(),
             policy: Policy::default(),
+            disputes: DisputeOptions::default(),
             gas: SenderOptions::default(),
         }
     }
@@ -167,6 +170,11 @@ impl NodeBuilder {
         Self { policy, ..self }
     }
 
+    /// Changes how the node meets a dispute, and whom it tells.
+    pub fn disputes(self, disputes: DisputeOptions) -> Self {
+        Self { disputes, ..self }
+    }
+
     /// Changes the limits on gas.
     pub fn gas(self, gas: SenderOptions) -> Self {
         Self { gas, ..self }
@@ -242,6 +250,14 @@ impl NodeBuilder {
         let follower = follower.await?;
         let collector = Collector::new(book.clone(), sender.clone(), metrics.clone());
         let evictor = Evictor::new(chain.clone(), book.clone(), self.operator, metrics.clone());
+        let defender = Defender::open(
+            sender.clone(),
+            book.clone(),
+            self.operator,
+            self.disputes.clone(),
+            metrics.clone(),
+        );
+        let defender = defender.await?;
         let (running, collect_failures) = (TaskTracker::new(), collector.failures());
         let till = Arc::new(Till { book, running, limits, metrics, collect_failures });
         let late = self.late_services;
@@ -254,6 +270,7 @@ impl NodeBuilder {
         let recovery = cashier.clone().map(exact::recover);
         let app = Arc::new(App::new(chain, registered, roster, till, cashier, self.behind_tls));
         tokio::spawn(app.halt.clone().run_until_cancelled_owned(evictor.run()));
+        tokio::spawn(app.halt.clone().run_until_cancelled_owned(defender.run()));
         let shared = app.clone();
         let await_late = async move { shared.roster.await_all(&late, &registrar, &store).await };
         tokio::spawn(app.halt.clone().run_until_cancelled_owned(await_late));

@@ -18,6 +18,7 @@
 mod builder;
 mod catalog;
 pub mod demo;
+mod disputes;
 mod error;
 mod exact;
 mod limits;
@@ -39,11 +40,12 @@ pub use aioum_sql::{Location, Server as Postgres};
 pub use crate::{
     builder::NodeBuilder,
     catalog::{Service, Tool, ToolError, ToolResult},
+    disputes::{Dispute, DisputeOptions, Stage},
     error::Error,
     limits::Limits,
     node::Node,
     register::Registered,
-    store::{Earnings, earnings, earnings_in},
+    store::{Earnings, disputes_against, earnings, earnings_in},
     upstream::{
         HttpApi, McpCommand, McpServer, Model, Sharing, Upstream, UpstreamError, is_credential,
     },

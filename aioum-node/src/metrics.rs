@@ -29,6 +29,9 @@ pub(crate) struct Metrics {
     pub evictions: Counter,
     pub open_sessions: Gauge,
     pub session_capacity: Gauge,
+    pub disputes: Counter,
+    pub open_disputes: Gauge,
+    pub defence_failures: Counter,
     pub running_calls: Gauge,
     pub loaded_sessions: Gauge,
     pub chain_lag_seconds: Gauge,
@@ -61,6 +64,9 @@ impl Metrics {
             evictions: <Counter>::default(), "Sessions that were closed to free their slots";
             open_sessions: <Gauge>::default(), "Sessions that hold a slot on chain";
             session_capacity: <Gauge>::default(), "The slots that the stake allows";
+            disputes: <Counter>::default(), "Disputes against the operator that this process has found";
+            open_disputes: <Gauge>::default(), "Disputes against the operator that have not ended";
+            defence_failures: <Counter>::default(), "Attempts to act on a dispute that failed";
             running_calls: <Gauge>::default(), "Calls that are running";
             loaded_sessions: <Gauge>::default(), "Sessions in memory";
             chain_lag_seconds: <Gauge>::default(), "Time since the node last saw the chain";

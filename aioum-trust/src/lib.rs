@@ -19,6 +19,7 @@ mod dispute;
 mod error;
 mod evidence;
 mod gov;
+mod judgement;
 mod jury;
 mod owed;
 mod plan;
@@ -39,6 +40,7 @@ pub use crate::{
     error::{Error, Result},
     evidence::{Examined, Signed, warn_of_publishing},
     gov::{Action, ActionError, Proposal, ProposalState, Support, Votes},
+    judgement::Judgement,
     jury::{Ballots, Duty, Jury, Verdict},
     plan::Plan,
     sent::Sent,

@@ -14,6 +14,7 @@ fn every_declaration_is_in_the_built_abi() {
         ("ReputationRegistry", ReputationRegistry::abi::contract()),
         ("StakingManager", StakingManager::abi::contract()),
         ("DisputeManager", DisputeManager::abi::contract()),
+        ("CommitRevealArbitrator", CommitRevealArbitrator::abi::contract()),
         ("DevUSDC", Token::abi::contract()),
     ];
     assert_declarations_match(include_str!("../../src/contracts.rs"), &declared);

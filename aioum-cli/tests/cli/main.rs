@@ -14,4 +14,5 @@ mod proofs;
 mod repeats;
 mod scene;
 mod staking;
+mod unattended;
 mod wording;

@@ -5,12 +5,14 @@
 
 mod auth;
 mod collect;
+mod defence;
 mod journal;
 mod ledger;
 mod refusal;
 mod slots;
 
 pub use collect::Policy;
+pub use defence::{Defence, Trial};
 pub use journal::{Gated, Journal, Position, Record};
 pub use ledger::{Admission, Context, Ledger, MAX_CALLS_PER_SESSION, Request};
 pub use refusal::Refusal;

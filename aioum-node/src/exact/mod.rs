@@ -229,6 +229,7 @@ impl Cashier {
     ) -> Result<Option<Sale>, Unsold> {
         let price = purchase.offer.price;
         // What can be checked here comes first, so that rubbish does not use up the facilitator.
+        self.till.book.docket.check_client(purchase.transfer().from)?;
         self.check_life(purchase)?;
         let mut balance = self.balance(purchase).await?;
         if balance.amount < price {

@@ -37,6 +37,11 @@ pub(super) async fn health(State(app): Shared) -> Response {
     if !down.is_empty() {
         body["down"] = json!(down);
     }
+    // A node serves on while it is disputed, so this leaves the status alone.
+    let disputes = app.till.book.docket.open();
+    if !disputes.is_empty() {
+        body["disputes"] = json!(disputes);
+    }
     let Some(fault) = fault else { return Json(body).into_response() };
     body["error"] = fault.into();
     (StatusCode::SERVICE_UNAVAILABLE, Json(body)).into_response()

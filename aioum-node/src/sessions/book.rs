@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use aioum_core::{B256, SessionId, Timestamp, node::Policy};
+use aioum_core::{B256, SessionId, Timestamp, Units, node::Policy};
 use futures_util::future::{Either, try_join_all};
 use tokio::{
     sync::{Mutex as AsyncMutex, Notify, futures::Notified, oneshot},
@@ -21,7 +21,9 @@ use super::{
     turns::Turn,
 };
 use crate::{
-    Error, lock,
+    Error,
+    disputes::Docket,
+    lock,
     store::{Schedule, Sighting, Stored, Write, replicas, rows},
 };
 
@@ -35,6 +37,7 @@ pub(crate) struct Book {
     pub journal: Arc<Journal>,
     pub view: ChainView,
     pub demand: Demand,
+    pub docket: Docket,
     pub(super) policy: Policy,
     /// Has the collector look now.
     pub(super) due: Notify,
@@ -43,10 +46,26 @@ pub(crate) struct Book {
     loading: AsyncMutex<()>,
 }
 
+/// What a session owes, and what its client has signed for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Bill {
+    pub charged: Units,
+    pub signed_for: Units,
+}
+
 impl Book {
     pub fn new(journal: Arc<Journal>, view: ChainView, policy: Policy) -> Self {
         let (due, loaded, loading) = Default::default();
-        Self { journal, view, demand: Demand::default(), policy, due, loaded, loading }
+        Self {
+            journal,
+            view,
+            demand: Demand::default(),
+            docket: Docket::default(),
+            policy,
+            due,
+            loaded,
+            loading,
+        }
     }
 
     pub fn loaded(&self, id: SessionId) -> Option<Arc<Account>> {
@@ -164,6 +183,16 @@ impl Book {
         account.changed.notify_waiters();
         self.demand.note_session_change();
         Ok(())
+    }
+
+    /// `None` for a session that has been deleted.
+    pub async fn bill(self: &Arc<Self>, id: SessionId) -> Result<Option<Bill>, Error> {
+        let Some(account) = self.find(id).await? else { return Ok(None) };
+        let bill = |page: &mut Page<'_>| Bill {
+            charged: page.state.ledger.charged(),
+            signed_for: page.state.ledger.best().map_or(0, |voucher| voucher.cumulative_amount),
+        };
+        self.change(&account, bill).await.map(Some)
     }
 
     /// Stops sessions from taking calls, all at once, so that one transaction settles them.

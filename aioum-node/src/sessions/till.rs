@@ -90,6 +90,11 @@ impl Till {
                 over TLS; open a session that is bound to a key";
             return Err(Refused::new(Reason::Forbidden, words));
         }
+        // Closing shuts out new calls, and leaves the outcomes of earlier ones to be fetched.
+        let barred = book.docket.check_client(session.client).err();
+        if barred.is_some() && session.status == SessionStatus::Open {
+            book.close_all(vec![session.id]).await?;
+        }
         let listing = (session.service_id, session.asset);
         let sold_under = sold_under.map(|all| all.contains(&listing).then_some(listing));
         let (payment, mut refreshed) = (*payment, false);
@@ -115,7 +120,7 @@ impl Till {
                 }
                 Decision::Refuse(Gated { value: refusal, after }) => {
                     book.journal.flush(after, false).await?;
-                    return Err(refusal.into());
+                    return Err(barred.unwrap_or_else(|| refusal.into()));
                 }
             }
         }

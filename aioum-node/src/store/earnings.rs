@@ -8,10 +8,10 @@ use aioum_sql::{Database, Location, Result, Row, Server, Transaction, params};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Commit, FORMAT, Sighting, chain_prefix, file, progress,
+    Commit, FORMAT, Sighting, chain_prefix, disputes, file, progress,
     rows::{from_json, key, to_json},
 };
-use crate::Error;
+use crate::{Dispute, Error};
 
 /// Each session with the number of its billed calls.
 const ALL_BILLED: &str = "SELECT sighting, coalesce(calls, 0) FROM sessions LEFT JOIN
@@ -50,28 +50,49 @@ pub struct Earnings {
 
 /// What the nodes that keep their ledgers in `state_dir` have earned, running or not.
 pub async fn earnings(chain: &Chain, state_dir: &Path) -> Result<Vec<Earnings>, Error> {
-    let files = file::find(state_dir, &chain_prefix(chain)).into_iter().map(Location::Sqlite);
-    read(chain, files, state_dir.display().to_string()).await
+    read(chain, state_dir, None, totals).await
 }
 
 /// What the replicas that keep their ledger in that database have earned, running or not.
 pub async fn earnings_in(chain: &Chain, database: Server) -> Result<Vec<Earnings>, Error> {
-    read(chain, [Location::Postgres(database.into())], "that database".into()).await
+    read(chain, Path::new(""), Some(database), totals).await
 }
 
-async fn read(
+/// The disputes that a node has seen, by its ledger in `database`, or else those in `state_dir`.
+pub async fn disputes_against(
     chain: &Chain,
-    ledgers: impl IntoIterator<Item = Location>,
-    place: String,
-) -> Result<Vec<Earnings>, Error> {
+    state_dir: &Path,
+    database: Option<Server>,
+) -> Result<Vec<Dispute>, Error> {
+    let all = read(chain, state_dir, database, disputes::all).await?;
+    Ok(all.into_iter().map(|(dispute, _)| dispute).collect())
+}
+
+async fn read<T: Send + 'static>(
+    chain: &Chain,
+    state_dir: &Path,
+    database: Option<Server>,
+    query: fn(&mut Transaction<'_>) -> Result<Vec<T>>,
+) -> Result<Vec<T>, Error> {
+    let prefix = chain_prefix(chain);
+    let place =
+        database.as_ref().map_or(state_dir.display().to_string(), |_| "that database".into());
+    let ledgers = match database {
+        Some(server) => vec![Location::Postgres(server.into())],
+        None => file::find(state_dir, &prefix).into_iter().map(Location::Sqlite).collect(),
+    };
     let mut all = Vec::new();
     for ledger in ledgers {
         let ledger = Database::open(&ledger, FORMAT).await?;
-        let (owner, totals) = ledger.read(|db| Ok((progress::owner(db)?, totals(db)?))).await?;
-        all.extend(owner.filter(|owner| owner.starts_with(&chain_prefix(chain))).map(|_| totals));
+        let (owner, rows) = ledger.read(move |db| Ok((progress::owner(db)?, query(db)?))).await?;
+        all.extend(owner.filter(|owner| owner.starts_with(&prefix)).map(|_| rows));
         ledger.close().await;
     }
-    if all.is_empty() { Err(Error::NoLedger(place)) } else { Ok(all.concat()) }
+    if all.is_empty() {
+        Err(Error::NoLedger(place))
+    } else {
+        Ok(all.into_iter().flatten().collect())
+    }
 }
 
 fn totals(db: &mut Transaction<'_>) -> Result<Vec<Earnings>> {

@@ -1,6 +1,7 @@
 //! What the node keeps: an SQLite file of its own, or a PostgreSQL database that replicas share.
 
 mod commit;
+pub(crate) mod disputes;
 mod earnings;
 mod file;
 pub(crate) mod pending_transfers;
@@ -25,7 +26,7 @@ use aioum_chain::{Chain, unblock};
 use aioum_core::{Address, request_hash};
 use aioum_sql::{Connection, Database, Format, Location, Result, Server, Step, Transaction};
 
-pub use self::earnings::{Earnings, earnings, earnings_in};
+pub use self::earnings::{Earnings, disputes_against, earnings, earnings_in};
 pub(crate) use self::{commit::Commit, progress::Standing, types::*};
 use self::{
     file::{Claim, Predecessor},

@@ -7,6 +7,7 @@ mod buyer;
 mod calls;
 mod chain;
 mod collecting;
+mod disputes;
 mod exact;
 mod file;
 mod model;

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use aioum_chain::Chain;
-use aioum_node::{Earnings, Postgres};
+use aioum_node::{Dispute, Earnings, Postgres, Stage};
+use aioum_trust::{Account, Time};
 use serde::Serialize;
 
 use crate::{Context, Result};
@@ -12,6 +13,18 @@ use crate::{Context, Result};
 #[serde(rename_all = "camelCase")]
 struct Report {
     earnings: Vec<Row>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    disputes: Vec<DisputeRow>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct DisputeRow {
+    id: String,
+    stage: Stage,
+    client: Account,
+    /// While it is open.
+    stale_at: Option<Time>,
 }
 
 #[derive(Serialize)]
@@ -44,9 +57,17 @@ pub async fn show(
         let service_id = service_id.to_string();
         Row { service_id, sessions, open_sessions, calls, collected, net, uncollected, lost }
     };
+    let disputes = aioum_node::disputes_against(chain, state_dir, database.clone()).await?;
+    let disputes = disputes.into_iter().map(|Dispute { id, stage, client, stale_at, .. }| {
+        let stale_at = stage.is_open().then_some(Time(stale_at));
+        DisputeRow { id: id.to_string(), stage, client: Account(client), stale_at }
+    });
     let earnings = match database {
         Some(database) => aioum_node::earnings_in(chain, database).await?,
         None => aioum_node::earnings(chain, state_dir).await?,
     };
-    cx.out.show(&Report { earnings: earnings.into_iter().map(row).collect() })
+    cx.out.show(&Report {
+        earnings: earnings.into_iter().map(row).collect(),
+        disputes: disputes.collect(),
+    })
 }

@@ -217,6 +217,7 @@ impl Setup {
         let mut builder = builder
             .limits(settings.limits())
             .policy(settings.policy())
+            .disputes(settings.disputes())
             .behind_tls(settings.behind_tls);
         if settings.sessions_only {
             builder = builder.facilitator(None);

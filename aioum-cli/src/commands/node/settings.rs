@@ -7,12 +7,12 @@ use std::{
 
 use aioum_chain::Url;
 use aioum_core::Amount;
-use aioum_node::{Limits, Policy, Sharing};
+use aioum_node::{DisputeOptions, Limits, Policy, Sharing};
 use aioum_trust::{Account, Zai};
 use bytesize::ByteSize;
 use serde::Deserialize;
 
-use super::values::{Listen, Pair, Parsed, Wait, one_or_many, table};
+use super::values::{Listen, Pair, Parsed, Wait, Webhook, one_or_many, table};
 
 #[derive(Debug, Default, clap::Args, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -30,6 +30,13 @@ pub struct Settings {
     /// Take sessions only, and no x402 `exact` payments through the facilitator
     #[arg(long)]
     pub sessions_only: bool,
+    /// POST each dispute, and each turn that it takes, to this URL; prefer the variable or the
+    /// file if it holds a secret
+    #[arg(long, env = "AIOUM_DISPUTE_WEBHOOK", hide_env_values = true, value_name = "URL")]
+    dispute_webhook: Option<Parsed<Webhook>>,
+    /// Accept a jury's verdict against the node; an appeal that fails makes the slash a tenth larger
+    #[arg(long)]
+    no_appeal: bool,
     /// Also serve /metrics and /health there
     #[arg(long, value_name = "ADDRESS")]
     pub metrics: Option<Parsed<Listen>>,
@@ -168,6 +175,7 @@ impl Settings {
                     $($name: self.$name.or(file.$name),)*
                     behind_tls: self.behind_tls || file.behind_tls,
                     sessions_only: self.sessions_only || file.sessions_only,
+                    no_appeal: self.no_appeal || file.no_appeal,
                     service: file.service,
                 }
             };
@@ -175,7 +183,7 @@ impl Settings {
         either! {
             listen public_url metrics state_dir operator stake call_timeout stream_timeout
             drain_timeout idle_timeout claim_after_calls max_running_calls max_body response_ttl
-            max_stored max_spooled store replica_timeout claim_above
+            max_stored max_spooled store replica_timeout claim_above dispute_webhook
         }
     }
 
@@ -197,6 +205,11 @@ impl Settings {
                 .map_or(usual.max_running_calls, NonZeroUsize::get),
             ..usual
         }
+    }
+
+    pub fn disputes(&self) -> DisputeOptions {
+        let webhook = value(&self.dispute_webhook).map(|webhook| webhook.0);
+        DisputeOptions { webhook, appeal: !self.no_appeal }
     }
 
     pub fn policy(&self) -> Policy {

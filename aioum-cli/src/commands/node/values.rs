@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, net::SocketAddr, str::FromStr};
 
+use aioum_chain::Url;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::args::listen_address;
@@ -23,6 +24,10 @@ pub struct Pair {
 /// A length of time that is not zero.
 #[derive(Clone, Copy, Debug)]
 pub struct Wait(pub std::time::Duration);
+
+/// An HTTP URL, which may be a credential.
+#[derive(Clone)]
+pub struct Webhook(pub Url);
 
 impl<T: FromStr<Err: fmt::Display>> FromStr for Parsed<T> {
     type Err = String;
@@ -47,6 +52,21 @@ impl FromStr for Wait {
         let time = humantime::parse_duration(&text.to_lowercase()).ok();
         let sensible = time.filter(|time| !time.is_zero() && time.as_secs() <= 365 * 86_400);
         sensible.map(Self).ok_or("write a time such as \"90s\" or \"2h\", of at most a year")
+    }
+}
+
+impl FromStr for Webhook {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let url = text.parse::<Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or("write a URL that starts with https:// or http://")
+    }
+}
+
+impl fmt::Debug for Webhook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Webhook")
     }
 }
 

@@ -28,7 +28,7 @@ enum Action {
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Proofs")]
-struct ProofArgs {
+pub(super) struct ProofArgs {
     /// The zkTLS attestors whose word you take
     #[arg(long, env = "AIOUM_ATTESTORS", value_name = "ADDRESS", value_delimiter = ',')]
     attestor: Vec<Account>,
@@ -67,7 +67,7 @@ pub async fn run(Args { action: Action::Verify { file, proofs } }: Args, cx: &Co
 }
 
 impl ProofArgs {
-    fn checker(self) -> Checker {
+    pub(super) fn checker(self) -> Checker {
         Checker {
             attestors: self.attestor.iter().map(|account| account.0).collect(),
             srs: self.srs,

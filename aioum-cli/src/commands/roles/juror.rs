@@ -3,7 +3,7 @@
 use aioum_trust::{Account, Ballots, Id, Verdict};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::{RoleArgs, evidence::CheckArgs};
+use super::{RoleArgs, evidence::CheckArgs, juror_run};
 use crate::{Context, Result};
 
 /// The first devnet account that has ZAI and no other role.
@@ -19,6 +19,8 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
+    /// Until stopped: vote where a machine can decide, list the rest, reveal and take the fees
+    Run(juror_run::Args),
     /// Show the votes that you can commit or must reveal, and the fees that you can claim
     Show {
         /// [default: your key's]
@@ -49,6 +51,7 @@ pub async fn run(args: Args, cx: &Context) -> Result {
     let role = args.role.connect(cx, DEVNET_JUROR).await?;
     let ballots = Ballots::new(cx.home()?.join("juror.sqlite"));
     match args.action {
+        Action::Run(args) => juror_run::run(args, role, ballots).await,
         Action::Show { address } => {
             cx.out.show(&role.trust.actor(role.account(address)?).duties(&ballots).await?)
         }

@@ -5,6 +5,7 @@ pub mod evidence;
 mod filing;
 pub mod gov;
 pub mod juror;
+mod juror_run;
 pub mod service;
 pub mod stake;
 pub mod validation;
