@@ -11,10 +11,11 @@ use tokio_util::sync::DropGuard;
 
 use crate::{
     AgentOptions, CallOptions, CallResult, Error, Response, SessionReport,
-    buying::{Bought, Buyer, Order},
+    account::Account,
     disputes,
     evidence::Asked,
     market::{Aim, Market, NOWHERE},
+    purchase::{Bought, Buyer, Order},
     request::Request,
 };
 
@@ -50,10 +51,11 @@ impl Agent {
 
     /// Connects to the chain and opens the store. Nothing is deposited until a call needs it.
     pub async fn open(options: AgentOptions) -> Result<Self, Error> {
-        let buyer = Buyer::open(options).await?;
-        let _stop = buyer.keeper.tasks.stop.clone().drop_guard();
-        buyer.start().await?;
-        buyer.keeper.tasks.spawn(disputes::watch(buyer.clone()));
+        let account = Account::open(options).await?;
+        let _stop = account.host.tasks.stop.clone().drop_guard();
+        account.start().await?;
+        account.host.tasks.spawn(disputes::watch(account.clone()));
+        let buyer = Buyer::new(account);
         let market = Market::new(buyer.clone());
         Ok(Self(Arc::new(Shared { buyer, market, closed: OnceCell::new(), _stop })))
     }
@@ -86,7 +88,7 @@ impl Agent {
             Bought::Answer(answer) => {
                 answer.into_result(Asked::tool(self.domain(), tool, arguments))
             }
-            Bought::Response(_) => unreachable!("only an HTTP request is answered by a stream"),
+            _ => unreachable!("only an HTTP request is answered by a stream"),
         }
     }
 
@@ -122,13 +124,18 @@ impl Agent {
         let mut response = match self.buy(aim, order, options).await? {
             Bought::Answer(answer) => Response::from_answer(answer)?,
             Bought::Response(response) => *response,
+            _ => unreachable!("a purchase gives an answer or a response"),
         };
         (response.agent, response.asked) = (Some(self.clone()), Some(asked));
         Ok(response)
     }
 
+    fn account(&self) -> &Account {
+        &self.0.buyer.account
+    }
+
     fn domain(&self) -> Domain {
-        *self.0.buyer.keeper.chain.domain()
+        *self.account().host.chain.domain()
     }
 
     async fn buy(
@@ -150,7 +157,7 @@ impl Agent {
 
     /// A devnet that has stopped or restarted makes every part fail in its own words.
     pub(crate) async fn explain(&self, error: Error) -> Error {
-        let is_gone = timeout(DEVNET_CHECK, self.0.buyer.keeper.chain.is_devnet_gone());
+        let is_gone = timeout(DEVNET_CHECK, self.account().host.chain.is_devnet_gone());
         match error.may_be_an_outage() && is_gone.await == Ok(true) {
             true => aioum_chain::Error::DevnetGone.into(),
             false => error,
@@ -162,16 +169,16 @@ impl Agent {
     }
 
     pub(crate) fn max_response_bytes(&self) -> usize {
-        self.0.buyer.options.max_response_bytes
+        self.account().options.max_response_bytes
     }
 
     /// What is paid under the budget, with the calls whose outcome is not known yet.
     pub async fn spent(&self) -> Result<Amount, Error> {
-        let buyer = &self.0.buyer;
+        let account = self.account();
         match self.0.closed.get() {
             // A budget of one agent's is forgotten by the store once that agent has left.
-            Some(closed) if buyer.options.state_dir.is_none() => Ok(closed.spent),
-            _ => Ok(buyer.options.amount(buyer.keeper.records.usage(&buyer.budget).await?.spent)),
+            Some(closed) if account.options.state_dir.is_none() => Ok(closed.spent),
+            _ => Ok(account.options.amount(account.read_budget().await?.usage().spent)),
         }
     }
 
@@ -184,22 +191,21 @@ impl Agent {
     /// What the budget lets new calls cost now: what [remains](Self::remaining), less what is
     /// signed for and could still be taken, as by a node that has gone silent.
     pub async fn spendable(&self) -> Result<Amount, Error> {
-        let buyer = &self.0.buyer;
-        if buyer.closed.is_cancelled() {
-            return Ok(buyer.options.amount(0));
+        let account = self.account();
+        if account.host.closing.is_cancelled() {
+            return Ok(account.options.amount(0));
         }
-        let committed = buyer.keeper.records.usage(&buyer.budget).await?.committed;
-        Ok(buyer.options.amount(self.budget().units.saturating_sub(committed)))
+        Ok(account.options.amount(account.read_budget().await?.spendable()))
     }
 
     /// The most that can be taken.
     pub fn budget(&self) -> Amount {
-        self.0.buyer.options.budget
+        self.account().options.budget
     }
 
     /// The account that pays.
     pub fn address(&self) -> Address {
-        self.0.buyer.client
+        self.account().client
     }
 
     /// Waits for the calls under way, settles, takes the refunds and rates the operators.
@@ -208,12 +214,14 @@ impl Agent {
     /// [`Closing`](crate::SessionState::Closing), and a later agent reclaims it when it is due.
     /// No call is accepted afterwards. After an error, closing again tries again.
     pub async fn close(&self) -> Result<Vec<SessionReport>, Error> {
-        let buyer = &self.0.buyer;
-        buyer.closed.cancel();
+        let account = self.account();
+        account.host.closing.cancel();
         let close = || async {
-            let reports = buyer.keeper.close_all(|session| !session.orphan).await?;
+            let closed = account.sessions.close_all(|session| !session.is_orphan);
+            let (reports, reviewed) = tokio::join!(closed, account.transfers.review());
+            let reports = reviewed.and(reports)?;
             let closed = Closed { reports, spent: self.spent().await? };
-            buyer.keeper.resign();
+            account.host.resign();
             Ok::<_, Error>(closed)
         };
         match self.0.closed.get_or_try_init(close).await {
@@ -233,12 +241,12 @@ impl Agent {
         session: SessionId,
         evidence: impl Into<EvidenceSource>,
     ) -> Result<u64, Error> {
-        disputes::raise(&self.0.buyer, session, evidence.into()).await
+        disputes::raise(self.account(), session, evidence.into()).await
     }
 
     /// Where a dispute stands, by its number. It is free.
     pub async fn verdict(&self, dispute: u64) -> Result<DisputeReport, Error> {
-        let report = self.0.buyer.keeper.chain.dispute_report(dispute).await?;
+        let report = self.account().host.chain.dispute_report(dispute).await?;
         let unknown =
             || format!("there is no dispute {dispute}; give the number that `dispute` gave");
         report.ok_or_else(|| Error::invalid(unknown()))

@@ -3,14 +3,16 @@
 use std::{fmt, path::PathBuf, sync::Arc};
 
 use aioum_chain::{At, Network};
-use aioum_core::{Address, Signer};
+use aioum_core::{Address, Asset, Signer, payer::Phase};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_SLOW_AFTER, Debt, Error, SessionReport, disputes,
-    keeping::{HOME_FOLDER, Keeper},
-    store::{Phase, Stored},
+    AgentOptions, Debt, Error, SessionReport, disputes,
+    host::{HOME_FOLDER, Host},
+    sessions::Sessions,
+    store::StoredSession,
+    transfers::Transfers,
 };
 
 /// Reads from the chain that run at once.
@@ -18,7 +20,8 @@ const READS: usize = 8;
 
 /// The sessions that agents have stored in one folder, on one network.
 pub struct StateFolder {
-    keeper: Arc<Keeper>,
+    host: Arc<Host>,
+    sessions: Arc<Sessions>,
     _stop: DropGuard,
 }
 
@@ -37,23 +40,25 @@ impl StateFolder {
             }
             None => aioum_chain::home().map_err(Error::invalid)?.join(HOME_FOLDER),
         };
-        let (limit, slow_after) = (DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_SLOW_AFTER);
-        let keeper = Keeper::open(network, &folder, signer, limit, slow_after, None).await?;
-        Ok(Self { _stop: keeper.tasks.stop.clone().drop_guard(), keeper })
+        let buys_nothing = AgentOptions::new(network, Asset::Usdc.amount(0));
+        let host = Host::open(&buys_nothing, &folder, signer).await?;
+        let _stop = host.tasks.stop.clone().drop_guard();
+        Ok(Self { sessions: Sessions::new(host.clone()), host, _stop })
     }
 
     /// Every session on record, oldest first, as the chain shows it now.
     pub async fn sessions(&self) -> Result<Vec<SessionReport>, Error> {
-        let (chain, me) = (&self.keeper.chain, self.keeper.records.owner());
-        let report = |Stored { mut record, progress, owner, .. }| async move {
+        let chain = &self.host.chain;
+        let me = self.host.store.owner();
+        let report = |StoredSession { mut record, progress, owner, target, .. }| async move {
             let unfinished = record.phase != Phase::Final;
             if unfinished && let Some(seen) = chain.session(record.id, At::Latest).await? {
                 record.observe(&seen);
             }
             let in_use = unfinished && owner != me.name && me.is_alive(&owner);
-            Ok(SessionReport::new(&record, &progress, in_use))
+            Ok(SessionReport::new(&record, &progress, &target, in_use))
         };
-        stream::iter(self.keeper.records.sessions().await?)
+        stream::iter(self.host.store.sessions().await?)
             .map(report)
             .buffered(READS)
             .try_collect()
@@ -63,24 +68,27 @@ impl StateFolder {
     /// Closes every session that no running agent has, as far as that can be done now, and
     /// reports on each.
     pub async fn recover(&self) -> Result<Vec<SessionReport>, Error> {
-        self.keeper.inherit(|_| false).await?;
-        self.keeper.close_all(|_| true).await
+        self.sessions.inherit(|_| false).await?;
+        let transfers = Transfers::new(self.host.clone());
+        let (reports, reviewed) =
+            tokio::join!(self.sessions.close_all(|_| true), transfers.review());
+        reviewed.and(reports)
     }
 
     /// What operators took beyond what they delivered.
     pub async fn debts(&self) -> Result<Vec<Debt>, Error> {
-        Ok(self.keeper.records.debts().await?)
+        Ok(self.host.store.debts().await?)
     }
 
     /// Lets an operator be paid again, whatever its debts and disputes so far, and gives the debts that were cleared.
     pub async fn forgive(&self, operator: Address) -> Result<Vec<Debt>, Error> {
-        disputes::forgive(&self.keeper, operator).await?;
-        Ok(self.keeper.records.forgive(operator).await?)
+        disputes::forgive(&self.host, operator).await?;
+        Ok(self.host.store.forgive(operator).await?)
     }
 }
 
 impl fmt::Debug for StateFolder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("StateFolder").field(&self.keeper.records.folder()).finish()
+        f.debug_tuple("StateFolder").field(&self.host.store.folder()).finish()
     }
 }

@@ -13,30 +13,38 @@
 //! # }
 //! ```
 
+mod account;
 mod agent;
-mod buying;
+mod clock;
 mod disputes;
 mod error;
 mod evidence;
 mod folder;
-mod keeping;
+mod host;
 mod market;
 mod mcp;
 mod options;
+mod purchase;
+mod relay;
 mod report;
 mod request;
 mod response;
 mod result;
+mod schemes;
+mod sessions;
 mod store;
 mod target;
 mod tasks;
+mod transfers;
 mod transport;
+mod wallet;
 
 pub use aioum_chain::{
     DisputeReport, DisputeStatus, EvidenceSource, EvidenceUri, Network, NetworkOptions,
 };
 pub use aioum_core::{
     Address, Amount, Asset, LocalSigner, SessionId, SignedReceipt, Signer, market::Query,
+    payer::Debt,
 };
 pub use bytes::Bytes;
 
@@ -50,7 +58,7 @@ pub use crate::{
         AgentOptions, CallOptions, DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_SLOW_AFTER, DEFAULT_TIMEOUT,
         DEFAULT_WINDOW,
     },
-    report::{Debt, SessionReport, SessionState},
+    report::{SessionReport, SessionState},
     response::Response,
     result::CallResult,
 };

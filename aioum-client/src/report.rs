@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-use aioum_core::{Address, Amount, ServiceId, SessionId, SessionStatus, Timestamp};
+use aioum_core::{
+    Address, Amount, ServiceId, SessionId, SessionStatus, Timestamp,
+    payer::{Phase, Progress, SessionRecord},
+};
 use serde::Serialize;
 
-use crate::store::{Phase, Progress, Record};
+use crate::target::Target;
 
 /// One session's money: `deposited` is `spent` plus `in_escrow` plus `refunded`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -58,22 +61,13 @@ pub enum SessionState {
     Final,
 }
 
-/// What an operator took beyond what it delivered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Debt {
-    /// Who took it.
-    pub operator: Address,
-    /// From which session. For an x402 payment it is the transfer's nonce.
-    pub session: SessionId,
-    /// How much.
-    pub shortfall: Amount,
-    /// False if a crash or a lost reply may explain it. It then only narrows the operator's window.
-    pub certain: bool,
-}
-
 impl SessionReport {
-    pub(crate) fn new(record: &Record, progress: &Progress, in_use: bool) -> Self {
+    pub(crate) fn new(
+        record: &SessionRecord,
+        progress: &Progress,
+        target: &Target,
+        in_use: bool,
+    ) -> Self {
         let state = match (record.phase, record.status) {
             (Phase::Final, _) => SessionState::Final,
             (_, SessionStatus::None) => SessionState::Pending,
@@ -82,12 +76,13 @@ impl SessionReport {
             (Phase::Opening | Phase::Unconfirmed | Phase::Open, _) => SessionState::Open,
             _ => SessionState::Closing,
         };
-        let (deposited, closed) = (record.deposited, record.status.is_closed());
+        let deposited = record.deposited;
+        let closed = record.status.is_closed();
         let spent = record.spent(progress).min(deposited);
         let amount = |units| record.asset.amount(units);
         Self {
             id: record.id,
-            url: record.target.to_string(),
+            url: target.to_string(),
             client: record.terms.client,
             operator: record.terms.operator,
             service_id: record.terms.service_id,

@@ -11,18 +11,17 @@ use std::{
 
 use aioum_core::{
     Address, Amount, B256, Outcome, SessionId, SignedReceipt,
-    wire::http::{self, End, Transcript},
+    payer::{Body, ResponseHead},
+    wire::http::{End, Transcript},
 };
 use bytes::Bytes;
-use reqwest::header::HeaderMap;
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use crate::{
     Agent,
     error::{Error, Result},
     evidence::Asked,
-    result::{Answer, Bill, Body},
+    result::{Answer, Bill},
     transport,
 };
 
@@ -52,15 +51,6 @@ pub struct Response {
 
 type OnFailure = Box<dyn FnOnce(&Error) + Send + Sync>;
 
-/// A response's status and headers.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Head {
-    pub status: u16,
-    pub headers: Vec<(String, String)>,
-    /// What a receipt covers of them, which need not be UTF-8.
-    pub covered: Vec<u8>,
-}
-
 pub(crate) enum Source {
     Ended,
     Whole(Bytes),
@@ -78,10 +68,10 @@ pub(crate) enum Piece {
 }
 
 impl Response {
-    pub(crate) fn new(head: Head, bill: Bill, source: Source) -> Self {
+    pub(crate) fn new(head: ResponseHead, bill: Bill, source: Source) -> Self {
         let Bill { outcome, price, operator, session, receipt, transaction, .. } = bill;
         let price = if outcome == Outcome::Ok { price } else { price.asset.amount(0) };
-        let Head { status, headers, covered } = head;
+        let ResponseHead { status, headers, covered } = head;
         Self {
             status,
             headers,
@@ -107,7 +97,7 @@ impl Response {
                 let present = covered.into_iter().filter(|(_, value)| !value.is_empty());
                 let headers = present.map(|(name, value)| (name.into(), text(value))).collect();
                 (
-                    Head { status: head.status, headers, covered: head.to_bytes() },
+                    ResponseHead { status: head.status, headers, covered: head.to_bytes() },
                     body.slice_ref(part),
                 )
             }
@@ -191,6 +181,22 @@ impl Response {
         Ok(body.into())
     }
 
+    /// With its body read, so that it can be given again.
+    pub(crate) async fn into_answer(mut self, limit: usize) -> Answer {
+        let body = match self.read(limit).await {
+            Ok(body) => Body::Whole(body),
+            Err(Error::ResponseTooLarge { limit, .. }) => Body::LongerThan(limit),
+            Err(_) => Body::Gone,
+        };
+        let Self { status, headers, price, operator, transaction, .. } = self;
+        let outcome = if price.units > 0 { Outcome::Ok } else { Outcome::Failed };
+        let head = Some(ResponseHead { status, headers, covered: Vec::new() });
+        Answer {
+            bill: Bill { operator, transaction, head, ..Bill::new(outcome, price) }.into(),
+            body,
+        }
+    }
+
     /// On a session, the node's verified receipt. A streamed body has it once it has ended.
     pub fn receipt(&self) -> Option<&SignedReceipt> {
         self.receipt.as_ref()
@@ -201,14 +207,6 @@ impl fmt::Debug for Response {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut shown = f.debug_struct("Response");
         shown.field("status", &self.status).field("price", &self.price).finish_non_exhaustive()
-    }
-}
-
-impl Head {
-    pub fn new(status: u16, headers: &HeaderMap) -> Self {
-        let pairs = headers.iter().map(|(name, value)| (name.to_string(), text(value.as_bytes())));
-        let covered = http::Head::new(status, |name| Some(headers.get(name)?.as_bytes()));
-        Self { status, headers: pairs.collect(), covered: covered.to_bytes() }
     }
 }
 

@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 
-use aioum_core::{Address, Amount, B256, Outcome, SessionId, SignedReceipt};
+use aioum_core::{
+    Address, Amount, B256, Outcome, SessionId, SignedReceipt,
+    payer::{Body, Delivery, ResponseHead, SessionRecord},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     error::{Error, Result, excerpt},
     evidence::Asked,
-    response::Head,
 };
 
 /// A tool's result, and what was paid for it.
@@ -48,14 +50,7 @@ pub(crate) struct Bill {
     pub receipt: Option<SignedReceipt>,
     pub transaction: Option<B256>,
     /// If an HTTP response has none, its body is a node's transcript.
-    pub head: Option<Head>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum Body {
-    Whole(bytes::Bytes),
-    Gone,
-    LongerThan(usize),
+    pub head: Option<ResponseHead>,
 }
 
 /// A call's final answer.
@@ -67,8 +62,15 @@ pub(crate) struct Answer {
 
 impl Bill {
     pub fn new(outcome: Outcome, price: Amount) -> Self {
-        let (operator, session, receipt, transaction, head) = Default::default();
-        Self { outcome, price, operator, session, receipt, transaction, head }
+        Self {
+            outcome,
+            price,
+            operator: None,
+            session: None,
+            receipt: None,
+            transaction: None,
+            head: None,
+        }
     }
 
     /// The error for a call that has no usable response.
@@ -87,6 +89,18 @@ impl Bill {
 }
 
 impl Answer {
+    /// For a delivery whose receipt is verified.
+    pub fn delivered(delivery: Delivery, session: &SessionRecord) -> Self {
+        let receipt = &delivery.receipt.receipt;
+        let bill = Bill {
+            operator: Some(session.terms.operator),
+            session: Some(session.id),
+            head: delivery.head,
+            ..Bill::new(receipt.outcome, session.asset.amount(receipt.price))
+        };
+        Self { bill: Bill { receipt: Some(delivery.receipt), ..bill }.into(), body: delivery.body }
+    }
+
     pub fn is_billed(&self) -> bool {
         self.bill.outcome == Outcome::Ok
     }
@@ -100,7 +114,7 @@ impl Answer {
         match (self.bill.outcome, self.body) {
             (Outcome::Ok, Body::Whole(body)) => {
                 let Bill { price, operator, session, receipt, transaction, .. } = *self.bill;
-                let ((json, not_utf8), asked) = (text(body), Some(asked));
+                let (json, not_utf8) = text(body);
                 Ok(CallResult {
                     json,
                     price,
@@ -108,7 +122,7 @@ impl Answer {
                     session,
                     receipt,
                     transaction,
-                    asked,
+                    asked: Some(asked),
                     not_utf8,
                 })
             }

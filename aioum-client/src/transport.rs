@@ -1,6 +1,7 @@
 //! One request to a node or a facilitator, and its whole reply.
 
 use aioum_chain::{Url, http};
+use aioum_core::payer::{Body, Failure, ResponseHead};
 use bytes::Bytes;
 use reqwest::{
     Client, RequestBuilder,
@@ -70,10 +71,28 @@ pub(crate) async fn receive(request: RequestBuilder, limit: usize) -> reqwest::R
     Received::read(request.send().await?, limit).await
 }
 
+pub(crate) fn head_of(response: &reqwest::Response) -> ResponseHead {
+    let headers = response.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+    ResponseHead::new(response.status().as_u16(), headers)
+}
+
+pub(crate) fn body_of(read: Option<Bytes>, limit: usize) -> Body {
+    read.map_or(Body::LongerThan(limit), Body::Whole)
+}
+
+pub(crate) fn failure(error: reqwest::Error) -> Failure {
+    let kind = if error.is_connect() { Failure::NotConnected } else { Failure::NoAnswer };
+    kind(http::describe(error))
+}
+
 pub(crate) fn silent(url: &Url) -> Error {
-    Error::Unreachable { url: http::origin_of(url), reason: "no answer came in time".into() }
+    away(url, "no answer came in time".into())
 }
 
 pub(crate) fn unreachable(url: &Url, error: reqwest::Error) -> Error {
-    Error::Unreachable { url: http::origin_of(url), reason: http::describe(error) }
+    away(url, http::describe(error))
+}
+
+pub(crate) fn away(url: &Url, reason: String) -> Error {
+    Error::Unreachable { url: http::origin_of(url), reason }
 }

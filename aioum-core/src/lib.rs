@@ -1,7 +1,7 @@
 //! The AIOUM payment protocol, with no IO, clock, randomness or async of its own.
 //!
-//! A payer escrows once and signs a [`Voucher`] per call. [`Payer`] decides what to sign,
-//! [`node::Ledger`] decides what to run and bill, and [`wire`] has the bytes between them. The host
+//! A payer escrows once and signs a [`Voucher`] per call. [`payer::Session`] decides what to
+//! sign, send and believe, [`node::Ledger`] decides what to run and bill, and [`wire`] has the bytes between them. The host
 //! brings the network, the store, the time and random bytes. `aioum-client` and `aioum-node` are
 //! such hosts.
 //!
@@ -33,7 +33,7 @@ pub mod funding;
 mod hello;
 pub mod market;
 pub mod node;
-mod payer;
+pub mod payer;
 mod rating;
 mod receipt;
 pub mod relay;
@@ -43,7 +43,6 @@ mod signature;
 mod signer;
 mod split;
 mod voucher;
-mod window;
 pub mod wire;
 
 pub use alloy_primitives::{Address, B256, Bytes, U256};
@@ -55,7 +54,7 @@ pub use crate::{
     deployments::{DEVNET_CHAIN_ID, Deployments, DeploymentsError, ETH, PERMIT2},
     domain::Domain,
     hello::{Hello, Impostor},
-    payer::{Answer, Hold, Payer, PayerConfig, Tally},
+    payer::vouchers::{Answer, Hold, Payer, PayerConfig, Tally},
     rating::Experience,
     receipt::{Outcome, Receipt, ReceiptError, SignedReceipt},
     session::{Redemption, ServiceId, Session, SessionId, SessionStatus, Terms, Timestamp, TopUp},
@@ -63,6 +62,5 @@ pub use crate::{
     signer::{KeyError, LocalSigner, Payload, Signer, SignerError, SigningRequest},
     split::{SharesTooLarge, Split, split},
     voucher::{Voucher, recover_voucher_signer, sign_voucher, voucher_digest},
-    window::{Exposure, Shortfall, Window},
     wire::parse_challenge,
 };

@@ -8,7 +8,7 @@ use aioum_chain::{
 };
 use aioum_core::Address;
 
-use crate::{error::Result, keeping::Keeper};
+use crate::{error::Result, host::Host};
 
 const FORMAT: Format = Format {
     name: "list of forgiven disputes",
@@ -22,12 +22,12 @@ const FORMAT: Format = Format {
 };
 
 /// Forgives every dispute that has been raised against an operator so far.
-pub(crate) async fn forgive(keeper: &Keeper, operator: Address) -> Result<()> {
-    let last = keeper.chain.dispute_count().await?;
+pub(crate) async fn forgive(host: &Host, operator: Address) -> Result<()> {
+    let last = host.chain.dispute_count().await?;
     if last > 0 {
-        let court = court(keeper);
+        let court = court(host);
         let save = "INSERT OR REPLACE INTO forgiven VALUES (?, ?, ?)";
-        let store = Store::open(&path(keeper), FORMAT).await?;
+        let store = Store::open(&path(host), FORMAT).await?;
         store
             .write(move |sql| sql.execute(save, params![court, operator.to_string(), last]))
             .await?;
@@ -35,23 +35,23 @@ pub(crate) async fn forgive(keeper: &Keeper, operator: Address) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn is_forgiven(keeper: &Keeper, operator: Address, dispute: u64) -> Result<bool> {
-    if !path(keeper).exists() {
+pub(super) async fn is_forgiven(host: &Host, operator: Address, dispute: u64) -> Result<bool> {
+    if !path(host).exists() {
         return Ok(false);
     }
-    let key = [court(keeper), operator.to_string()];
+    let key = [court(host), operator.to_string()];
     let find = "SELECT last_dispute FROM forgiven WHERE court = ? AND operator = ?";
-    let store = Store::open(&path(keeper), FORMAT).await?;
+    let store = Store::open(&path(host), FORMAT).await?;
     let last: Option<u64> =
         store.read(move |sql| sql.query_row(find, key, |row| row.get(0)).optional()).await?;
     Ok(last.is_some_and(|last| dispute <= last))
 }
 
-fn path(keeper: &Keeper) -> PathBuf {
-    keeper.records.folder().join("forgiven.sqlite")
+fn path(host: &Host) -> PathBuf {
+    host.store.folder().join("forgiven.sqlite")
 }
 
 /// Each dispute manager, on each run of a devnet, numbers its disputes from 1.
-fn court(keeper: &Keeper) -> String {
-    format!("{:x}:{:x}", keeper.chain.instance(), keeper.chain.deployments().dispute_manager)
+fn court(host: &Host) -> String {
+    format!("{:x}:{:x}", host.chain.instance(), host.chain.deployments().dispute_manager)
 }

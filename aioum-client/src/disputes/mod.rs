@@ -12,7 +12,7 @@ use aioum_core::{Address, Asset, SessionId};
 
 pub(crate) use self::forgiven::forgive;
 use crate::{
-    buying::Buyer,
+    account::Account,
     error::{Error, Result},
 };
 
@@ -21,44 +21,41 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Nothing is sent unless the evidence passes the checks that `aioum dispute raise` makes.
 pub(crate) async fn raise(
-    buyer: &Buyer,
+    account: &Account,
     session: SessionId,
     evidence: EvidenceSource,
 ) -> Result<u64> {
-    let keeper = &buyer.keeper;
-    let filing = keeper.chain.check_filing(evidence).await.map_err(unusable)?;
+    let host = &account.host;
+    let filing = host.chain.check_filing(evidence).await.map_err(unusable)?;
     filing.check_session(session).map_err(unusable)?;
-    let raised = keeper.sender().await?.raise_dispute(session, &filing.uri).await;
+    let raised = host.wallet.sender().await?.raise_dispute(session, &filing.uri).await;
     let dispute = raised.map_err(name_shortfall)?;
     // The bond is paid, so the number is given whatever becomes of this read. `watch` repeats it.
-    _ = refusals(buyer).await;
+    _ = refusals(account).await;
     Ok(dispute)
 }
 
 /// The error for each operator that the account has disputed. Their sessions take no more calls.
-pub(crate) async fn refusals(buyer: &Buyer) -> Result<HashMap<Address, Error>> {
-    let keeper = &buyer.keeper;
+pub(crate) async fn refusals(account: &Account) -> Result<HashMap<Address, Error>> {
+    let host = &account.host;
     let mut refusals = HashMap::new();
-    for (dispute, operator) in keeper.chain.disputes_of(buyer.client).await? {
-        if !forgiven::is_forgiven(keeper, operator, dispute).await? {
-            let shortfall = buyer.options.amount(0);
+    for (dispute, operator) in host.chain.disputes_of(account.client).await? {
+        if !forgiven::is_forgiven(host, operator, dispute).await? {
+            let shortfall = account.options.amount(0);
             let refusal = Error::OperatorRefused { operator, shortfall, dispute: Some(dispute) };
             refusals.insert(operator, refusal);
         }
     }
-    let sessions = keeper.sessions().into_iter();
-    sessions
-        .filter(|session| refusals.contains_key(&session.terms.operator))
-        .for_each(|s| s.retire());
+    refusals.keys().for_each(|operator| account.sessions.retire_all_of(*operator));
     Ok(refusals)
 }
 
-pub(crate) async fn watch(buyer: Arc<Buyer>) {
+pub(crate) async fn watch(account: Arc<Account>) {
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
-        if buyer.keeper.sessions().iter().any(|session| !session.retired.is_cancelled()) {
+        if account.sessions.in_use().next().is_some() {
             // A chain that fails is reported by the next deposit.
-            _ = refusals(&buyer).await;
+            _ = refusals(&account).await;
         }
     }
 }

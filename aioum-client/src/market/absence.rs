@@ -29,7 +29,7 @@ impl Market {
             listings.retain(|listing| listing.tool.as_deref() == Some(tool));
         }
 
-        let asset = self.buyer.budget.asset;
+        let asset = self.buyer.account.budget.asset;
         let prices = listings.iter().flat_map(|listing| &listing.prices);
         if prices.clone().all(|price| price.asset != asset) {
             let taken = some_of(prices.map(|price| price.asset.to_string()));
@@ -43,9 +43,9 @@ impl Market {
     }
 
     async fn listed(&self, category: Option<&str>) -> Option<Vec<Listing>> {
-        let keeper = &self.buyer.keeper;
+        let host = &self.buyer.account.host;
         let category = category.map(str::to_owned);
         let query = Query { category, limit: Some(MAX_LIMIT), ..Query::default() };
-        Some(aioum_chain::search(&keeper.http, keeper.chain.network(), &query).await.ok()?.listings)
+        Some(aioum_chain::search(&host.http, host.chain.network(), &query).await.ok()?.listings)
     }
 }

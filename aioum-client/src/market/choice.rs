@@ -57,18 +57,19 @@ impl Agent {
 impl Market {
     /// What the agent may buy in a category, or why there is nothing.
     pub(super) async fn choice(&self, category: &Category, tool: Option<&str>) -> Result<Choice> {
-        let (keeper, options) = (&self.buyer.keeper, &self.buyer.options);
+        let options = &self.buyer.account.options;
         let mut listings = self.listings_in(category, tool).await?;
         if listings.is_empty()
             && let Some(cause) = self.absence(category, tool).await
         {
             return Err(cause);
         }
-        let (own, sessions) = (self.own_scores().await?, keeper.sessions());
+        let (own, sessions) =
+            (self.own_scores().await?, self.buyer.account.sessions.in_use().collect::<Vec<_>>());
         let has_session = |listing: &Listing| {
             sessions.iter().any(|session| {
                 let service = session.target.seller().map(|seller| seller.service_id);
-                service == Some(listing.service_id) && !session.retired.is_cancelled()
+                service == Some(listing.service_id)
             })
         };
         for listing in &mut listings {
@@ -110,7 +111,7 @@ impl Market {
 
     /// One listing for each service, of the operators that may be paid.
     async fn listings_in(&self, category: &Category, tool: Option<&str>) -> Result<Vec<Listing>> {
-        let (options, refused) = (&self.buyer.options, self.refused().await?);
+        let (options, refused) = (&self.buyer.account.options, self.refused().await?);
         let may_pay = |operator| match refused.get(&operator) {
             Some(refusal) => Err(refusal.clone()),
             None => options.permit(operator, 0),
@@ -150,7 +151,7 @@ impl Market {
     /// On chain a rating weighs what its session paid, so a node that only fails keeps its 50.
     async fn own_scores(&self) -> Result<HashMap<Address, Vec<u8>>> {
         let mut scores = HashMap::<_, Vec<_>>::new();
-        for stored in self.buyer.keeper.records.sessions().await?.into_iter().rev() {
+        for stored in self.buyer.account.host.store.sessions().await?.into_iter().rev() {
             let experience: Experience = stored.progress.experience;
             let newer = scores.entry(stored.record.terms.operator).or_default();
             newer.extend(experience.score().filter(|_| newer.len() < OWN_SESSIONS));

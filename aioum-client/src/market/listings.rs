@@ -17,6 +17,7 @@ use crate::{
     Agent, disputes,
     error::{Error, Result, excerpt},
     lock,
+    schemes::session::price_of,
     target::{Seller, Target},
 };
 
@@ -73,7 +74,7 @@ impl Agent {
     }
 
     async fn find(&self, query: &Query) -> Result<Vec<Listing>> {
-        let (market, options) = (self.market(), &self.market().buyer.options);
+        let (market, options) = (self.market(), &self.market().buyer.account.options);
         query.check().map_err(Error::invalid)?;
         let refused = market.refused().await?;
         let may_pay = |operator, price: Amount| {
@@ -95,9 +96,9 @@ impl Agent {
 impl Market {
     /// The indexer's answer, less what it was not asked for.
     pub(super) async fn hints(&self, query: Query) -> Result<Vec<market::Listing>> {
-        let keeper = &self.buyer.keeper;
-        let query = Query { asset: Some(self.buyer.budget.asset), offline: false, ..query };
-        let results = aioum_chain::search(&keeper.http, keeper.chain.network(), &query).await?;
+        let host = &self.buyer.account.host;
+        let query = Query { asset: Some(self.buyer.account.budget.asset), offline: false, ..query };
+        let results = aioum_chain::search(&host.http, host.chain.network(), &query).await?;
         let category = query.category.map(|name| name.trim().to_lowercase());
         let category = category.filter(|name| !name.is_empty());
         let asked_for = |hint: &market::Listing| {
@@ -110,7 +111,7 @@ impl Market {
 
     /// Drops each hint that the chain contradicts, and gives the rest the chain's price.
     pub(super) async fn confirm(&self, hints: Vec<market::Listing>) -> Result<Vec<Listing>> {
-        let (chain, asset) = (&self.buyer.keeper.chain, self.buyer.budget.asset);
+        let (chain, asset) = (&self.buyer.account.host.chain, self.buyer.account.budget.asset);
         let ids: BTreeSet<_> = hints.iter().map(|hint| hint.service_id).collect();
         let read = |id| async move { chain.service(id).await.map(|service| (id, service)) };
         let services: HashMap<_, Option<Service>> =
@@ -121,7 +122,7 @@ impl Market {
                     && service.operator == hint.operator
                     && service.category == hint.category
             })?;
-            let price = asset.amount(service.price_in(self.buyer.token)?);
+            let price = asset.amount(service.price_in(self.buyer.account.token)?);
             let candidate = Candidate { price: price.units, ..hint.candidate(asset)? };
             Some(Listing {
                 target: Named::exactly(hint.service_id, hint.operator, price).to_string(),
@@ -144,8 +145,9 @@ impl Market {
 
     /// The operators that took more than they delivered or are disputed, each with its error.
     pub(super) async fn refused(&self) -> Result<HashMap<Address, Error>> {
-        let mut refused = disputes::refusals(&self.buyer).await?;
-        for debt in self.buyer.keeper.records.debts().await?.iter().filter(|debt| debt.certain) {
+        let mut refused = disputes::refusals(&self.buyer.account).await?;
+        for debt in self.buyer.account.host.store.debts().await?.iter().filter(|debt| debt.certain)
+        {
             refused.insert(debt.operator, Error::overcharged(debt.operator, debt.shortfall));
         }
         Ok(refused)
@@ -163,10 +165,13 @@ impl Market {
     /// A listing's node, as the chain has it now.
     pub(super) async fn read_node(&self, named: Named) -> Result<Node> {
         let (buyer, service_id) = (&self.buyer, named.service_id);
-        let service = buyer.keeper.chain.service(service_id).await?.filter(|found| found.active);
+        let service =
+            buyer.account.host.chain.service(service_id).await?.filter(|found| found.active);
         let unlisted = || Error::no_route(format!("service {service_id} is not listed on chain"));
-        let (operator, price) = buyer.terms_of(&service.ok_or_else(unlisted)?, named.operator)?;
-        let listed = buyer.options.amount(price);
+        let service = service.ok_or_else(unlisted)?;
+        let operator = service.operator;
+        let price = price_of(&buyer.account, &service, named.operator)?;
+        let listed = buyer.account.options.amount(price);
         if let Some(max_price) = named.price.filter(|most| most.asset != listed.asset) {
             return Err(Error::invalid(format!(
                 "the listing was found for {max_price}, and the budget is in {}; search with this agent",
@@ -176,14 +181,14 @@ impl Market {
         if let Some(max_price) = named.price.filter(|most| price > most.units) {
             return Err(Error::PriceTooHigh { price: listed, max_price });
         }
-        buyer.options.permit(operator, price)?;
+        buyer.account.options.permit(operator, price)?;
         let bad = |why: &str| Error::untrusted(format!("the endpoint of {operator} {why}"));
-        let endpoint = buyer.keeper.chain.endpoint(operator).await?;
+        let endpoint = buyer.account.host.chain.endpoint(operator).await?;
         let endpoint = endpoint.ok_or_else(|| bad("is not on chain"))?;
         let seller = Seller { operator, service_id, price };
         let target = Target::listed(&endpoint, seller)
             .map_err(|_| bad(&format!("is {:?}, which is no URL", excerpt(&endpoint))))?;
-        buyer.keeper.http_for(&target)?;
+        buyer.account.host.http_for(&target)?;
 
         let node =
             Node { named: Named::exactly(service_id, operator, listed), target, operator, price };

@@ -28,7 +28,7 @@ use self::{
     listings::Node,
     route::Route,
 };
-use crate::buying::Buyer;
+use crate::purchase::Buyer;
 
 /// Past this many, routes and listings' nodes are found anew.
 const REMEMBERED: usize = 4096;

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use aioum_core::Outcome;
-use tokio::time::{Instant, timeout_at};
+use aioum_core::{
+    Outcome,
+    payer::{Body, Deadline, Session},
+};
 
 use super::{
     Market, REMEMBERED,
@@ -12,11 +14,12 @@ use super::{
     route::{Route, TRIES},
 };
 use crate::{
-    buying::{Bought, Deadline, Order},
+    clock,
     error::{Error, Result},
-    keeping::Session,
     lock,
-    result::{Answer, Body},
+    purchase::{Bought, Order},
+    result::Answer,
+    sessions::LiveSession,
 };
 
 /// What a try says of its node.
@@ -44,7 +47,8 @@ impl Verdict {
             }
             // On a session only the receipt, which follows the body, says whether it is billed.
             Ok(Bought::Response(response)) => response.session.is_none() && response.status >= 500,
-            Err(error) => return Self::on(error),
+            Ok(Bought::Stream(_)) => false,
+            Ok(Bought::TurnedAway(error)) | Err(error) => return Self::on(error),
         };
         if failed { Self::Rejected } else { Self::Served }
     }
@@ -118,7 +122,7 @@ impl Market {
             all_rejected &= verdict == Verdict::Rejected;
             // A key stands for one run of the tool, so its answer is final even if it is a failure.
             let has_run = key.is_some() && matches!(outcome, Ok(Bought::Answer(_)));
-            let next = match has_run || tried.len() == TRIES || Instant::now() >= deadline.give_up {
+            let next = match has_run || tried.len() == TRIES || clock::now() >= deadline.give_up() {
                 true => None,
                 false => in_time(deadline, self.next(&route, category, tool, &tried)).await.ok(),
             };
@@ -176,8 +180,9 @@ impl Market {
     fn note(&self, route: &Route, node: &Node, verdict: Verdict) {
         match verdict {
             Verdict::Served => {
-                let slow_after = self.buyer.keeper.slow_after;
-                let slowly = self.session_at(node).is_some_and(|s| s.last_wait() >= slow_after);
+                let slow_after = self.buyer.account.options.slow_after;
+                let slowly =
+                    self.session_at(node).is_some_and(|s| s.read(Session::last_wait) >= slow_after);
                 let left = route.served(node, slowly);
                 left.iter().filter_map(|node| self.session_at(node)).for_each(|s| s.retire());
             }
@@ -186,9 +191,9 @@ impl Market {
         }
     }
 
-    fn session_at(&self, node: &Node) -> Option<Arc<Session>> {
-        let mut sessions = self.buyer.keeper.sessions().into_iter();
-        sessions.find(|session| session.target == node.target && !session.retired.is_cancelled())
+    fn session_at(&self, node: &Node) -> Option<Arc<LiveSession>> {
+        let mut sessions = self.buyer.account.sessions.in_use();
+        sessions.find(|session| session.target == node.target)
     }
 }
 
@@ -197,5 +202,5 @@ pub(super) async fn in_time<T>(
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let late = || Error::no_route("the timeout passed before a node was found");
-    timeout_at(deadline.give_up, work).await.unwrap_or_else(|_| Err(late()))
+    clock::before(deadline.give_up(), work).await.unwrap_or_else(|| Err(late()))
 }

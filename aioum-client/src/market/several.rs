@@ -2,9 +2,8 @@
 
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
-use aioum_core::{Address, wire::ToolCall};
+use aioum_core::{Address, payer::Session, wire::ToolCall};
 use futures_util::future::join_all;
-use tokio::time::Instant;
 
 use super::{
     Market,
@@ -14,7 +13,7 @@ use super::{
     routing::{Verdict, in_time},
 };
 use crate::{
-    Agent, CallOptions, CallResult,
+    Agent, CallOptions, CallResult, clock,
     error::{Error, Result, excerpt},
 };
 
@@ -62,7 +61,8 @@ impl Agent {
         let asked = in_time(deadline, market.gather(&aims, tool, errand.operators)).await?;
         market.afford(&asked).await?;
 
-        options.timeout = Some((deadline.end - Instant::now()).max(Duration::from_millis(1)));
+        options.timeout =
+            Some(deadline.end().saturating_sub(clock::now()).max(Duration::from_millis(1)));
         let targets: Vec<_> = asked.iter().map(|one| one.node.named.to_string()).collect();
         let calls = targets.iter().map(|to| self.call_json(to, tool, errand.arguments, &options));
         let outcomes = join_all(calls).await;
@@ -78,8 +78,8 @@ impl Agent {
             }
         }
         returns.results.sort_by_cached_key(|(_, result)| {
-            let session = result.session.and_then(|id| market.buyer.keeper.session(id));
-            session.map_or(Duration::MAX, |session| session.last_wait())
+            let session = result.session.and_then(|id| market.buyer.account.sessions.get(id));
+            session.map_or(Duration::MAX, |session| session.read(Session::last_wait))
         });
         Ok(returns)
     }
@@ -124,9 +124,9 @@ impl Market {
     }
 
     async fn afford(&self, asked: &[Asked]) -> Result<()> {
-        let (buyer, options) = (&self.buyer, &self.buyer.options);
+        let (buyer, options) = (&self.buyer, &self.buyer.account.options);
         let price = asked.iter().fold(0, |sum, one| one.node.price.saturating_add(sum));
-        let usage = buyer.keeper.records.usage(&buyer.budget).await?;
+        let usage = buyer.account.read_budget().await?.usage();
         let taken = usage.held.saturating_sub(usage.returnable).max(usage.spent);
         if price <= options.budget.units.saturating_sub(taken) {
             return Ok(());

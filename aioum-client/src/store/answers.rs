@@ -7,13 +7,15 @@ use aioum_chain::{
     rusqlite::{self, Connection, OptionalExtension, params},
     store::{Format, Store, StoreError},
 };
-use aioum_core::{Address, Amount, B256, Call, CallId, SessionId, Timestamp, request_hash};
+use aioum_core::{
+    Address, Amount, B256, Call, CallId, SessionId, Timestamp, payer::Body, request_hash,
+};
 use serde::{Deserialize, Serialize};
 
-use super::{ExactPayment, Records, Scope, from_json, to_json};
+use super::{AgentStore, ExactPayment, Scope, from_json, to_json};
 use crate::{
     Error,
-    result::{Answer, Bill, Body},
+    result::{Answer, Bill},
 };
 
 const FILE: &str = "answers.sqlite";
@@ -86,15 +88,15 @@ pub(crate) enum Known {
 #[derive(Clone)]
 pub(crate) struct Answers {
     store: Store,
-    records: Records,
+    records: AgentStore,
 }
 
 impl Answers {
-    pub fn exist(records: &Records) -> bool {
+    pub fn exist(records: &AgentStore) -> bool {
         records.folder().join(FILE).exists()
     }
 
-    pub async fn open(records: &Records) -> Result<Self, StoreError> {
+    pub async fn open(records: &AgentStore) -> Result<Self, StoreError> {
         let store = Store::open(&records.folder().join(FILE), FORMAT).await?;
         Ok(Self { store, records: records.clone() })
     }

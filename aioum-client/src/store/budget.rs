@@ -1,114 +1,65 @@
-//! The budget: nothing is authorised until it has been set aside here.
+//! Budgets. Each grant is read, decided by the core and written in one transaction.
 
 use aioum_chain::{
     now,
     rusqlite::{self, params},
     store::StoreError,
 };
-use aioum_core::{Amount, Units, relay::RelayFee};
+use aioum_core::{
+    Amount, Asset, Units,
+    payer::{Budget, Grant, Holding, Need, Progress, Reservation, SessionRecord},
+};
 
-use super::{Budget, Db, FOLDER_BUDGET, Phase, Progress, Record, Records, Stored, parsed};
+use super::{AgentStore, BudgetId, Db, FOLDER_BUDGET, StoredSession, parsed};
+use crate::target::Target;
 
-/// For this long after somebody had to wait for the budget, a deposit leaves half of it free.
-const SHARING_SECONDS: u64 = 600;
+/// For this long after somebody had to wait for the budget, it counts as contended.
+const CONTENDED_SECONDS: u64 = 600;
 
-/// A request for a part of the budget.
-#[derive(Clone)]
-pub(crate) struct Wish {
-    pub budget: Budget,
-    pub limit: Units,
-    /// What the payer's account can spare.
-    pub balance: Units,
-    pub least: Units,
-    pub most: Units,
-    /// A grant below `most` is a whole number of calls at this price, counted from `least`.
-    pub price: Units,
-    /// It takes one of this many parts of what is free, or `least` if that is more.
-    pub parts: Units,
-    /// It is set aside besides the grant.
-    pub relay_fee: Option<RelayFee>,
-}
-
-impl Wish {
-    pub fn fee(&self) -> Units {
-        self.relay_fee.map_or(0, |fee| fee.amount)
-    }
-}
-
-pub(crate) enum Grant<T> {
-    Given(T),
-    Short(Shortage),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Shortage {
-    pub usage: Usage,
-    /// Whether the account is what falls short, and not the budget.
-    pub of_balance: bool,
-    /// Whether enough is likely to come back from other sessions. Their owners have been asked.
-    pub passing: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Usage {
-    pub spent: Units,
-    /// All that can be taken, `spent` included.
-    pub held: Units,
-    /// The part of `held` that closing sessions would give back at once.
-    pub returnable: Units,
-    /// All that cannot be spent now: `spent`, and what sessions that have ended still hold.
-    pub committed: Units,
-}
-
-/// What a budget covers.
-pub(super) struct Account {
-    usage: Usage,
-    sessions: Vec<Stored>,
-    contended: bool,
-}
-
-impl Records {
-    pub async fn usage(&self, budget: &Budget) -> Result<Usage, StoreError> {
-        let budget = budget.clone();
-        self.read(move |db| Ok(db.account(&budget)?.usage)).await
+impl AgentStore {
+    pub async fn budget(&self, id: &BudgetId) -> Result<Budget, StoreError> {
+        let id = id.clone();
+        self.read(move |db| db.budget(&id)).await
     }
 
-    /// Sets aside a first deposit, and flushes the session that `session_for` makes of it.
+    /// Sets aside a first deposit, and flushes the session that `record_for` makes of it.
     pub async fn reserve_open(
         &self,
-        wish: Wish,
-        session_for: impl FnOnce(Units) -> Record + Send + 'static,
-    ) -> Result<Grant<Stored>, StoreError> {
+        id: &BudgetId,
+        need: Need,
+        target: &Target,
+        record_for: impl FnOnce(Units) -> SessionRecord + Send + 'static,
+    ) -> Result<Grant<StoredSession>, StoreError> {
+        let id = id.clone();
+        let target = target.clone();
         self.write(move |db| {
-            db.grant(&wish, db.account(&wish.budget)?, |deposit| {
-                let record = Record { fee_pending: wish.fee(), ..session_for(deposit) };
-                let budget = wish.budget.name.clone();
-                let (number, owner) = (db.insert(&budget, &record)?, db.scope.owner.name.clone());
-                let progress = Progress::default();
-                Ok(Stored { number, budget, owner, wanted: false, record, progress })
+            db.grant(&id, &need, |deposit| {
+                let record = record_for(deposit);
+                Ok(StoredSession {
+                    row: db.insert(&id.name, &record, &target)?,
+                    budget: id.name.clone(),
+                    owner: db.scope.owner.name.clone(),
+                    recalled: false,
+                    target,
+                    record,
+                    progress: Progress::default(),
+                })
             })
         })
         .await
     }
 
-    /// Sets aside a top-up, and gives it with the session's record as it was flushed.
-    ///
-    /// Of two top-ups from the same total only one can land, so they share their reservation.
-    pub async fn reserve_top_up(
-        &self,
-        wish: Wish,
-        number: i64,
-        mut record: Record,
-    ) -> Result<Grant<(Units, Record)>, StoreError> {
+    /// Sets aside a top-up, and flushes that in its session's record.
+    pub async fn reserve_top_up(&self, id: &BudgetId, need: Need) -> Result<Grant, StoreError> {
+        let id = id.clone();
         self.write(move |db| {
-            let mut account = db.account(&wish.budget)?;
-            account.sessions.retain(|session| session.number != number);
-            let unused = record.reserved.saturating_sub(record.deposited) + record.fee_pending;
-            account.usage.held = account.usage.held.saturating_sub(unused);
-            db.grant(&wish, account, |amount| {
-                record.reserved = record.reserved.max(record.deposited + amount);
-                record.fee_pending = record.fee_pending.max(wish.fee());
-                db.update(number, &record).map(|_| (amount, record))
+            db.grant(&id, &need, |amount| {
+                let session = need.top_up.map(|session| session.to_string());
+                for mut stored in db.sessions("id = ?2", session)? {
+                    stored.record.reserve(amount, need.fee);
+                    db.update(stored.row, &stored.record, &stored.target)?;
+                }
+                Ok(amount)
             })
         })
         .await
@@ -116,81 +67,26 @@ impl Records {
 }
 
 impl Db<'_> {
-    pub(super) fn account(&self, budget: &Budget) -> rusqlite::Result<Account> {
-        let (finished, contended_at) = self.totals(budget)?;
-        let mut sessions = self.sessions("finished = 0 AND budget = ?2", &budget.name)?;
-        sessions.retain(|session| session.record.asset == budget.asset);
-        let mut usage = Usage {
-            spent: finished,
-            held: finished,
-            returnable: sessions.iter().map(unused).sum(),
-            committed: finished,
-        };
-        for Stored { record, progress, .. } in &sessions {
-            let spent = record.spent(progress) + record.fees_paid;
-            let held = record.held(progress) + record.fees_paid + record.fee_pending;
-            usage.spent += spent;
-            usage.held += held;
-            usage.committed += match record.phase {
-                Phase::Opening | Phase::Open => spent,
-                _ => held,
-            };
-        }
-        for transfer in self.transfers("budget = ?2", &budget.name)? {
-            let units = if transfer.asset == budget.asset { transfer.transfer.value } else { 0 };
-            usage.spent += if transfer.declined { 0 } else { units };
-            usage.held += units;
-            usage.committed += units;
-        }
-        Ok(Account { usage, sessions, contended: now() < contended_at + SHARING_SECONDS })
-    }
-
+    /// `take` writes what is granted. A session that is recalled is marked for its owner to close.
     pub(super) fn grant<T>(
         &self,
-        wish: &Wish,
-        account: Account,
+        id: &BudgetId,
+        need: &Need,
         take: impl FnOnce(Units) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<Grant<T>> {
-        let Account { usage, sessions, contended } = account;
-        let leaving = sessions.iter().filter(|session| session.record.phase == Phase::Opening);
-        let leaving =
-            leaving.map(|session| session.record.reserved + session.record.fee_pending).sum();
-        let limit = wish.limit.saturating_sub(wish.fee());
-        let balance = wish.balance.saturating_sub(wish.fee());
-        let in_budget = limit.saturating_sub(usage.held);
-        let free = in_budget.min(balance.saturating_sub(leaving));
-        if free >= wish.least {
-            let share = (free / wish.parts.max(if contended { 2 } else { 1 })).max(wish.least);
-            let whole_calls = share - (share - wish.least) % wish.price;
-            return take(if share >= wish.most { wish.most } else { whole_calls })
-                .map(Grant::Given);
-        }
-        let returnable: Units = sessions.iter().map(unused).sum();
-        let in_budget = limit.saturating_sub(usage.held.saturating_sub(returnable));
-        let of_balance = in_budget >= wish.least && balance < wish.least;
-        let refunds: Units = sessions.iter().map(refund).sum();
-        let in_account = balance.saturating_sub(leaving) + refunds;
-        let passing = in_budget.min(in_account) >= wish.least;
-        if passing {
-            self.ask_back(&wish.budget, &sessions, wish.least - free)?;
-        }
-        Ok(Grant::Short(Shortage { usage, of_balance, passing }))
-    }
-
-    /// Asks one more session to close, an idle one first, unless enough are closing already.
-    fn ask_back(&self, budget: &Budget, sessions: &[Stored], need: Units) -> rusqlite::Result<()> {
-        let closing = sessions.iter().filter(|s| s.wanted || s.record.phase == Phase::Closing);
-        let open = sessions.iter().filter(|s| s.record.phase == Phase::Open && !s.wanted);
-        let best =
-            open.filter(|s| unused(s) > 0).max_by_key(|s| (s.progress.open.is_empty(), unused(s)));
-        let Some(session) = best.filter(|_| closing.map(unused).sum::<Units>() < need) else {
-            return Ok(());
+        let shortage = match self.budget(id)?.grant(need) {
+            Grant::Given(units) => return take(units).map(Grant::Given),
+            Grant::Short(shortage) => shortage,
         };
-        self.sql.execute("UPDATE sessions SET wanted = 1 WHERE number = ?", [session.number])?;
-        let mark = "INSERT INTO budgets (chain, name, asset, contended) VALUES (?, ?, ?, ?)
-            ON CONFLICT DO UPDATE SET contended = excluded.contended";
-        let values = params![self.scope.chain, budget.name, budget.asset.symbol(), now()];
-        self.sql.execute(mark, values).map(drop)
+        if let Some(session) = shortage.recall {
+            let chain = &self.scope.chain;
+            let recall = "UPDATE sessions SET wanted = 1 WHERE chain = ? AND id = ?";
+            self.sql.execute(recall, [chain, &session.to_string()])?;
+            let mark = "INSERT INTO budgets (chain, name, asset, contended) VALUES (?, ?, ?, ?)
+                ON CONFLICT DO UPDATE SET contended = excluded.contended";
+            self.sql.execute(mark, params![chain, id.name, id.asset.symbol(), now()])?;
+        }
+        Ok(Grant::Short(shortage))
     }
 
     /// Counts money whose own record is finished. A dead agent's budget needs no count.
@@ -198,39 +94,42 @@ impl Db<'_> {
         if name != FOLDER_BUDGET && name != self.scope.owner.name {
             return Ok(());
         }
-        let Amount { asset, units } = amount;
-        let total = self.totals(&Budget { name: name.to_owned(), asset })?.0 + units;
+        let total = self.totals(name, amount.asset)?.0 + amount.units;
         let set = "INSERT INTO budgets (chain, name, asset, spent) VALUES (?, ?, ?, ?)
             ON CONFLICT DO UPDATE SET spent = excluded.spent";
-        self.sql
-            .execute(set, [&self.scope.chain, name, asset.symbol(), &total.to_string()])
-            .map(drop)
+        let values = [&self.scope.chain, name, amount.asset.symbol(), &total.to_string()];
+        self.sql.execute(set, values).map(drop)
     }
 
-    fn totals(&self, budget: &Budget) -> rusqlite::Result<(Units, u64)> {
+    fn budget(&self, id: &BudgetId) -> rusqlite::Result<Budget> {
+        let (finished, contended_at) = self.totals(&id.name, id.asset)?;
+        let sessions = self.sessions("finished = 0 AND budget = ?2", &id.name)?.into_iter();
+        let sessions = sessions.filter(|session| session.record.asset == id.asset);
+        let transfers = self.transfers("budget = ?2", &id.name)?.into_iter();
+        let transfers = transfers.filter(|transfer| transfer.asset == id.asset);
+        Ok(Budget {
+            limit: id.limit,
+            finished,
+            sessions: sessions
+                .map(|StoredSession { record, progress, recalled, .. }| Holding {
+                    record,
+                    progress,
+                    recalled,
+                })
+                .collect(),
+            payments: transfers
+                .map(|one| Reservation { units: one.transfer.value, declined: one.declined })
+                .collect(),
+            contended: now() < contended_at + CONTENDED_SECONDS,
+        })
+    }
+
+    /// What is spent for good, and when somebody last had to wait.
+    fn totals(&self, name: &str, asset: Asset) -> rusqlite::Result<(Units, u64)> {
         let query =
             "SELECT spent, contended FROM budgets WHERE chain = ? AND name = ? AND asset = ?";
-        let names = [&self.scope.chain, &budget.name, budget.asset.symbol()];
+        let names = [&self.scope.chain, name, asset.symbol()];
         let mut rows = self.rows(query, names, |row| Ok((parsed(row, 0)?, row.get(1)?)))?;
         Ok(rows.pop().unwrap_or_default())
-    }
-}
-
-/// What a session may give back without waiting for a deadline.
-fn unused(Stored { record, progress, .. }: &Stored) -> Units {
-    match record.phase {
-        Phase::Unconfirmed | Phase::Leaving => 0,
-        Phase::Closing if record.sealed.is_some() => 0,
-        _ => record.held(progress).saturating_sub(record.billed(progress)),
-    }
-}
-
-/// What a session may give back to the account without waiting for a deadline.
-fn refund(Stored { record, progress, .. }: &Stored) -> Units {
-    match record.phase {
-        Phase::Opening | Phase::Open | Phase::Closing => {
-            record.reserved.saturating_sub(record.billed(progress))
-        }
-        _ => 0,
     }
 }

@@ -4,7 +4,6 @@ mod answers;
 mod budget;
 mod debts;
 mod owner;
-mod record;
 mod sessions;
 mod transfers;
 
@@ -18,15 +17,13 @@ use aioum_chain::{
     rusqlite::{self, Row, types::Type},
     store::{Format, Store, StoreError},
 };
-use aioum_core::Asset;
+use aioum_core::{Asset, Units};
 use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) use self::{
     answers::{Answers, KEPT_BYTES, KeyClaim, Known, Sent},
-    budget::{Grant, Shortage, Wish},
-    debts::Standing,
     owner::{Owner, lock_file},
-    record::{Phase, Progress, Record, Stored, signable_for},
+    sessions::StoredSession,
     transfers::{ExactPayment, Fate, TransferRecord},
 };
 
@@ -66,7 +63,7 @@ pub(crate) const FOLDER_BUDGET: &str = "folder";
 
 /// One chain's sessions, budgets and debts, as one owner sees them.
 #[derive(Clone)]
-pub(crate) struct Records {
+pub(crate) struct AgentStore {
     store: Store,
     scope: Arc<Scope>,
 }
@@ -80,18 +77,20 @@ struct Scope {
 
 /// The sessions and payments that one limit covers.
 #[derive(Clone)]
-pub(crate) struct Budget {
+pub(crate) struct BudgetId {
     pub name: String,
     pub asset: Asset,
+    pub limit: Units,
 }
 
-impl Records {
+impl AgentStore {
     pub async fn open(folder: &Path, chain: &Chain) -> Result<Self, StoreError> {
         // The process may change its working folder later.
         let folder = std::path::absolute(folder).map_err(|error| owner::failed(folder, &error))?;
         let store = Store::open(&folder.join("agent.sqlite"), FORMAT).await?;
-        let (id, manager) = (chain.domain().chain_id(), chain.domain().payment_manager());
-        let chain = format!("{id}:{manager:x}:{:x}", chain.instance());
+        let domain = chain.domain();
+        let chain =
+            format!("{}:{:x}:{:x}", domain.chain_id(), domain.payment_manager(), chain.instance());
         let owner = Owner::new(&folder.join("owners"))?;
         Ok(Self { store, scope: Arc::new(Scope { chain, owner, folder }) })
     }

@@ -7,13 +7,14 @@ use aioum_chain::{
     rusqlite::{self, Row, params},
     store::StoreError,
 };
-use aioum_core::{B256, Call, CallId, DEVNET_CHAIN_ID, SessionId};
-
-use super::{
-    Db, FOLDER_BUDGET, Phase, Progress, Record, Records, Stored, from_json, parsed, to_json,
-    unreadable,
+use aioum_core::{
+    B256, Call, CallId, DEVNET_CHAIN_ID, SessionId,
+    payer::{Phase, Progress, SessionRecord, Snapshot},
 };
-use crate::report::Debt;
+use serde::{Deserialize, Serialize};
+
+use super::{AgentStore, Db, FOLDER_BUDGET, from_json, parsed, to_json, unreadable};
+use crate::target::Target;
 
 /// How many finished sessions are kept for each chain.
 const HISTORY: u32 = 1000;
@@ -22,18 +23,30 @@ const DEVNET_SECONDS: u64 = 30 * 24 * 3600;
 /// An open call is stored as its id and its request's hash.
 const CALL_BYTES: usize = 48;
 
-impl Records {
+/// A whole row.
+pub(crate) struct StoredSession {
+    pub row: i64,
+    pub budget: String,
+    pub owner: String,
+    /// Whether somebody has asked for its unused deposit.
+    pub recalled: bool,
+    pub target: Target,
+    pub record: SessionRecord,
+    pub progress: Progress,
+}
+
+impl AgentStore {
     /// Every session on record, oldest first.
-    pub async fn sessions(&self) -> Result<Vec<Stored>, StoreError> {
+    pub async fn sessions(&self) -> Result<Vec<StoredSession>, StoreError> {
         self.read(|db| db.sessions("?2", true)).await
     }
 
-    pub async fn session(&self, id: SessionId) -> Result<Option<Stored>, StoreError> {
+    pub async fn session(&self, id: SessionId) -> Result<Option<StoredSession>, StoreError> {
         self.read(move |db| Ok(db.sessions("id = ?2", id.to_string())?.pop())).await
     }
 
     /// This owner's sessions whose unused deposit somebody has asked for.
-    pub async fn wanted(&self) -> Result<Vec<SessionId>, StoreError> {
+    pub async fn recalled(&self) -> Result<Vec<SessionId>, StoreError> {
         let query =
             "SELECT id FROM sessions WHERE chain = ? AND finished = 0 AND owner = ? AND wanted";
         self.read(move |db| {
@@ -43,12 +56,13 @@ impl Records {
     }
 
     /// Takes over the unfinished sessions of dead owners.
-    pub async fn inherit(&self) -> Result<Vec<Stored>, StoreError> {
+    pub async fn inherit(&self) -> Result<Vec<StoredSession>, StoreError> {
         if self.read(|db| db.dead_owners()).await?.is_empty() {
             return Ok(Vec::new());
         }
         self.write(|db| {
-            let (scope, mut orphans) = (db.scope, Vec::new());
+            let scope = db.scope;
+            let mut orphans = Vec::new();
             for dead in db.dead_owners()? {
                 orphans.extend(db.sessions("finished = 0 AND owner = ?2", &dead)?);
                 let take = "UPDATE sessions SET owner = ? WHERE chain = ? AND owner = ?";
@@ -62,18 +76,26 @@ impl Records {
         .await
     }
 
-    /// Flushes a session. `debt` is given when its shortfall has changed.
+    /// Writes a session's progress, and flushes its record too if that has changed.
     pub async fn save(
         &self,
-        number: i64,
-        record: Record,
-        progress: Progress,
-        debt: Option<Debt>,
+        row: i64,
+        target: &Target,
+        snapshot: Snapshot,
     ) -> Result<(), StoreError> {
+        let Snapshot { progress, record, .. } = snapshot;
+        let Some(record) = record else {
+            return self.write_unsynced(move |db| db.set_progress(row, &progress)).await;
+        };
+        let target = target.clone();
         self.write(move |db| {
-            let Some(budget) = db.update(number, &record)? else { return Ok(()) };
-            db.set_progress(number, &progress)?;
-            debt.map_or(Ok(()), |debt| db.set_debt(&debt))?;
+            let before = db.sessions("number = ?2", row)?.pop().map(|stored| stored.record.debt());
+            let Some(budget) = db.update(row, &record, &target)? else { return Ok(()) };
+            db.set_progress(row, &progress)?;
+            // A debt that is forgiven comes back only if the verdict changes.
+            if before != Some(record.debt()) {
+                db.set_debt(&record.debt())?;
+            }
             if record.phase == Phase::Final {
                 db.add_spent(&budget, record.asset.amount(record.taken + record.fees_paid))?;
                 let prune = "DELETE FROM sessions WHERE number IN (SELECT number FROM sessions
@@ -84,15 +106,6 @@ impl Records {
             Ok(())
         })
         .await
-    }
-
-    /// `progress` is asked for when it is written, so that an older one never replaces a newer.
-    pub async fn save_progress(
-        &self,
-        number: i64,
-        progress: impl FnOnce() -> Progress + Send + 'static,
-    ) -> Result<(), StoreError> {
-        self.write_unsynced(move |db| db.set_progress(number, &progress())).await
     }
 
     /// Forgets a session that can never open.
@@ -111,7 +124,7 @@ impl Db<'_> {
         &self,
         condition: &str,
         value: impl rusqlite::ToSql,
-    ) -> rusqlite::Result<Vec<Stored>> {
+    ) -> rusqlite::Result<Vec<StoredSession>> {
         let query = format!(
             "SELECT number, budget, owner, wanted, record, totals, open_calls FROM sessions
             LEFT JOIN progress ON session = number WHERE chain = ?1 AND {condition} ORDER BY number"
@@ -119,12 +132,18 @@ impl Db<'_> {
         self.rows(&query, params![self.scope.chain, value], stored)
     }
 
-    pub(super) fn insert(&self, budget: &str, record: &Record) -> rusqlite::Result<i64> {
-        let (scope, id) = (self.scope, record.id.to_string());
+    pub(super) fn insert(
+        &self,
+        budget: &str,
+        record: &SessionRecord,
+        target: &Target,
+    ) -> rusqlite::Result<i64> {
+        let scope = self.scope;
+        let id = record.id.to_string();
         self.sql.execute(
             "INSERT INTO sessions (chain, id, budget, owner, changed, record)
             VALUES (?, ?, ?, ?, ?, ?)",
-            params![scope.chain, id, budget, scope.owner.name, now(), to_json(record)],
+            params![scope.chain, id, budget, scope.owner.name, now(), record_json(record, target)],
         )?;
         let number = self.sql.last_insert_rowid();
         let progress = params![number, to_json(&Progress::default())];
@@ -133,11 +152,17 @@ impl Db<'_> {
     }
 
     /// Gives the session's budget, unless it is finished or no longer this owner's.
-    pub(super) fn update(&self, number: i64, record: &Record) -> rusqlite::Result<Option<String>> {
+    pub(super) fn update(
+        &self,
+        number: i64,
+        record: &SessionRecord,
+        target: &Target,
+    ) -> rusqlite::Result<Option<String>> {
         let update = "UPDATE sessions SET record = ?, finished = ?, changed = ?
             WHERE number = ? AND owner = ? AND finished = 0 RETURNING budget";
-        let (finished, owner) = (record.phase == Phase::Final, &self.scope.owner.name);
-        let values = params![to_json(record), finished, now(), number, owner];
+        let finished = record.phase == Phase::Final;
+        let owner = &self.scope.owner.name;
+        let values = params![record_json(record, target), finished, now(), number, owner];
         Ok(self.rows(update, values, |row| row.get(0))?.pop())
     }
 
@@ -172,13 +197,13 @@ impl Db<'_> {
             }
         }
         let prune = "DELETE FROM sessions WHERE chain LIKE ? AND chain != ? AND changed < ?";
-        let (devnets, stale) =
-            (format!("{DEVNET_CHAIN_ID}:%"), now().saturating_sub(DEVNET_SECONDS));
+        let devnets = format!("{DEVNET_CHAIN_ID}:%");
+        let stale = now().saturating_sub(DEVNET_SECONDS);
         self.sql.execute(prune, params![devnets, scope.chain, stale]).map(drop)
     }
 }
 
-fn stored(row: &Row<'_>) -> rusqlite::Result<Stored> {
+fn stored(row: &Row<'_>) -> rusqlite::Result<StoredSession> {
     let (calls, []) = row.get_ref(6)?.as_blob()?.as_chunks::<CALL_BYTES>() else {
         return Err(unreadable(6, "an open call is cut short"));
     };
@@ -186,12 +211,28 @@ fn stored(row: &Row<'_>) -> rusqlite::Result<Stored> {
         let (id, hash) = bytes.split_at(CallId::len_bytes());
         Call { id: CallId::from_slice(id), request_hash: B256::from_slice(hash) }
     });
-    Ok(Stored {
-        number: row.get(0)?,
+    #[derive(Deserialize)]
+    struct Located {
+        target: Target,
+    }
+    Ok(StoredSession {
+        row: row.get(0)?,
         budget: row.get(1)?,
         owner: row.get(2)?,
-        wanted: row.get(3)?,
+        recalled: row.get(3)?,
+        target: from_json::<Located>(row, 4)?.target,
         record: from_json(row, 4)?,
         progress: Progress { open: open.collect(), ..from_json(row, 5)? },
     })
+}
+
+/// A record shares its column with its node's URL.
+fn record_json(record: &SessionRecord, target: &Target) -> String {
+    #[derive(Serialize)]
+    struct Located<'a> {
+        #[serde(flatten)]
+        record: &'a SessionRecord,
+        target: &'a Target,
+    }
+    to_json(&Located { record, target })
 }

@@ -1,11 +1,14 @@
 //! Transfers by x402's `exact` scheme, from their signing until they are used or have expired.
 
 use aioum_chain::{now, rusqlite, store::StoreError};
-use aioum_core::{Address, Amount, Asset, Timestamp, Units, exact::Transfer};
+use aioum_core::{
+    Address, Amount, Asset, Timestamp, Units,
+    exact::Transfer,
+    payer::{Debt, Grant, Need},
+};
 use serde::{Deserialize, Serialize};
 
-use super::{Db, Grant, Records, Wish, from_json, to_json};
-use crate::report::Debt;
+use super::{AgentStore, BudgetId, Db, from_json, to_json};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct TransferRecord {
@@ -48,25 +51,28 @@ impl TransferRecord {
     }
 }
 
-impl Records {
+impl AgentStore {
     /// Gives `None` if the seller holds `window` transfers already that it could use unserved.
     pub async fn reserve_transfer(
         &self,
-        wish: Wish,
+        budget: &BudgetId,
+        need: Need,
         record: TransferRecord,
         window: Units,
     ) -> Result<Option<Grant<()>>, StoreError> {
+        let budget = budget.clone();
         self.write(move |db| {
             if db.unserved_transfers(record.transfer.to)? >= window {
                 return Ok(None);
             }
             let insert = |_| {
-                let (scope, nonce) = (db.scope, record.transfer.nonce.to_string());
+                let scope = db.scope;
+                let nonce = record.transfer.nonce.to_string();
                 let row =
-                    [&scope.chain, &nonce, &wish.budget.name, &scope.owner.name, &to_json(&record)];
+                    [&scope.chain, &nonce, &budget.name, &scope.owner.name, &to_json(&record)];
                 db.sql.execute("INSERT INTO transfers VALUES (?, ?, ?, ?, ?)", row).map(drop)
             };
-            db.grant(&wish, db.account(&wish.budget)?, insert).map(Some)
+            db.grant(&budget, &need, insert).map(Some)
         })
         .await
     }

@@ -74,7 +74,12 @@ pub struct TranscriptHasher(Sha256);
 impl TranscriptHasher {
     /// Starts with the head.
     pub fn new(head: &Head<'_>) -> Self {
-        Self(Sha256::new_with_prefix(head.to_bytes()))
+        Self::after(&head.to_bytes())
+    }
+
+    /// The same, given the head's [bytes](Head::to_bytes).
+    pub fn after(head: &[u8]) -> Self {
+        Self(Sha256::new_with_prefix(head))
     }
 
     /// Takes the next piece of the body.

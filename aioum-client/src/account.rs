@@ -1,0 +1,182 @@
+//! What one agent may spend, and with whom.
+
+use std::{sync::Arc, time::Duration};
+
+use aioum_core::{
+    Address, Asset, Units,
+    funding::TokenDomain,
+    payer::{Budget, Need, Shortage, Trust},
+};
+use tokio::sync::OnceCell;
+
+use crate::{
+    AgentOptions, disputes,
+    error::{Error, Result},
+    host::{HOME_FOLDER, Host},
+    sessions::Sessions,
+    store::{BudgetId, FOLDER_BUDGET, StoredSession},
+    transfers::Transfers,
+};
+
+/// How often an agent looks whether another process has asked for its unused deposits.
+const RECALL_POLL: Duration = Duration::from_millis(100);
+
+pub(crate) struct Account {
+    pub host: Arc<Host>,
+    pub sessions: Arc<Sessions>,
+    pub transfers: Arc<Transfers>,
+    pub options: AgentOptions,
+    pub budget: BudgetId,
+    pub client: Address,
+    /// The address of the budget's asset.
+    pub token: Address,
+    token_domain: OnceCell<Option<TokenDomain>>,
+}
+
+/// Whether a purchase can go on.
+pub(crate) enum Readiness {
+    Ready,
+    /// Something elsewhere has to happen first. This is the error if its time runs out.
+    Blocked(Error),
+}
+
+impl Account {
+    pub async fn open(options: AgentOptions) -> Result<Arc<Self>> {
+        options.check()?;
+        let network = &options.network;
+        let asset = options.budget.asset;
+        let token = network.deployments().address_of(asset);
+        let token = token.ok_or_else(|| Error::invalid(format!("{network} has no {asset}")))?;
+        let signer = match &options.signer {
+            Some(signer) => signer.clone(),
+            None if network.is_devnet() => {
+                let key = aioum_chain::keys::devnet(aioum_chain::keys::CLIENT);
+                Arc::new(key.map_err(Error::invalid)?)
+            }
+            None => return Err(Error::invalid(format!("an agent on {network} needs a signer"))),
+        };
+        let folder = match (&options.state_dir, &options.home) {
+            (Some(folder), _) => folder.clone(),
+            (None, Some(home)) => home.join(HOME_FOLDER),
+            (None, None) => aioum_chain::home().map_err(Error::invalid)?.join(HOME_FOLDER),
+        };
+        let host = Host::open(&options, &folder, Some(signer.clone())).await?;
+        let name = match options.state_dir {
+            Some(_) => FOLDER_BUDGET.to_owned(),
+            None => host.store.owner().name.clone(),
+        };
+        Ok(Arc::new(Self {
+            sessions: Sessions::new(host.clone()),
+            transfers: Transfers::new(host.clone()),
+            host,
+            budget: BudgetId { name, asset, limit: options.budget.units },
+            options,
+            client: signer.address(),
+            token,
+            token_domain: OnceCell::new(),
+        }))
+    }
+
+    /// Takes over what dead agents left, and starts to listen to live ones.
+    pub async fn start(self: &Arc<Self>) -> Result<()> {
+        self.inherit().await?;
+        if self.options.state_dir.is_some() {
+            let sessions = self.sessions.clone();
+            self.host.tasks.spawn(async move {
+                while !sessions.host.closing.is_cancelled() {
+                    tokio::time::sleep(RECALL_POLL).await;
+                    // A store that fails is reported by the next call.
+                    _ = sessions.answer_recalls().await;
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// Only a session under this very budget, and from this account, is used for calls again.
+    pub async fn inherit(&self) -> Result<()> {
+        let budget = self.budget.clone();
+        let client = self.client;
+        let is_ours = move |StoredSession { record, budget: name, .. }: &StoredSession| {
+            *name == budget.name && record.asset == budget.asset && record.terms.client == client
+        };
+        self.sessions.inherit(is_ours).await
+    }
+
+    /// The budget as the store has it now.
+    pub async fn read_budget(&self) -> Result<Budget> {
+        Ok(self.host.store.budget(&self.budget).await?)
+    }
+
+    /// What the account can spare, if at `least` so much is needed.
+    pub async fn balance(&self, least: Units) -> Result<Units> {
+        let balance = self.host.chain.balance(self.token, self.client).await?;
+        // Gas comes out of the same balance.
+        let spare = if self.budget.asset == Asset::Eth { balance / 2 } else { balance };
+        Ok(spare.max(least).min(balance))
+    }
+
+    /// `None` if the budget's asset has no EIP-3009.
+    pub async fn token_domain(&self) -> Result<Option<&TokenDomain>> {
+        let read = || self.host.chain.eip3009_domain(self.token);
+        Ok(self.token_domain.get_or_try_init(read).await?.as_ref())
+    }
+
+    /// Waits for money that is on its way back, or says why there is none.
+    pub async fn fall_short(&self, need: &Need, shortage: Shortage) -> Result<Readiness> {
+        let amount = |units| self.options.amount(units);
+        let error = match shortage.of_balance {
+            true => Error::InsufficientBalance {
+                account: self.client,
+                balance: amount(need.balance),
+                needed: amount(need.least + need.fee),
+            },
+            false => Error::BudgetExceeded {
+                budget: self.options.budget,
+                spent: amount(shortage.usage.spent),
+                held: amount(shortage.usage.held.saturating_sub(shortage.usage.spent)),
+                price: amount(need.price + need.fee),
+            },
+        };
+        self.inherit().await?;
+        if self.transfers.review().await? {
+            return Ok(Readiness::Ready);
+        } else if !shortage.passing {
+            return Err(error);
+        }
+        self.sessions.answer_recalls().await?;
+        Ok(Readiness::Blocked(error))
+    }
+
+    /// Whether an operator's past leaves it any of its window.
+    pub async fn trust(&self, operator: Address) -> Result<Readiness> {
+        if let Some(refusal) = disputes::refusals(self).await?.remove(&operator) {
+            return Err(refusal);
+        }
+        let shared = self.sessions.operator(operator);
+        let size = self.options.window.into();
+        let oversized = shared.window().oversized();
+        let mut standing = self.host.store.standing(operator).await?;
+        if standing.window(size, oversized) != Trust::Granted && !standing.outstanding().is_empty()
+        {
+            self.sessions.catch_up(standing.outstanding()).await;
+            standing = self.host.store.standing(operator).await?;
+        }
+        shared.window().set_recorded(standing.exposure().clone());
+        match standing.window(size, oversized) {
+            Trust::Granted => Ok(Readiness::Ready),
+            Trust::Refused(shortfall) => Err(Error::overcharged(operator, shortfall)),
+            Trust::Oversized(results) => Err(Error::not_served(format!(
+                "operator {operator} has billed {results} results that were longer than this \
+                 agent's max_response_bytes; make an agent with a higher limit"
+            ))),
+            Trust::Unsettled { calls, settling } => {
+                let unsettled = Error::not_served(format!(
+                    "operator {operator} has not settled earlier sessions, in which it could bill \
+                     {calls} calls that it did not deliver"
+                ));
+                if settling { Ok(Readiness::Blocked(unsettled)) } else { Err(unsettled) }
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What a caller wants to buy.
+
+use aioum_core::{B256, payer::CallKind, request_hash, wire::ToolCall};
+
+use crate::{
+    error::{Error, Result},
+    request::Request,
+    target::Target,
+};
+
+/// What is wanted.
+pub(crate) struct Order<'a> {
+    pub target: Target,
+    /// The tool, or the method and path. One name has one service at a node.
+    pub name: String,
+    pub goods: Goods<'a>,
+    pub hash: B256,
+    /// The listing or category that it was made for. A key is bound to that, not to the node.
+    aim: Option<&'a str>,
+}
+
+pub(crate) enum Goods<'a> {
+    Tool { call: ToolCall<'a>, arguments: &'a str },
+    Http(Box<Request>),
+}
+
+impl<'a> Order<'a> {
+    pub fn tool(target: &str, tool: &'a str, arguments: &'a str) -> Result<Self> {
+        let target = Target::parse(target)?;
+        let tool = tool.trim();
+        let call = ToolCall::new(tool, arguments).map_err(Error::invalid)?;
+        let goods = Goods::Tool { call, arguments };
+        Ok(Self { target, name: tool.to_owned(), goods, hash: call.request_hash(), aim: None })
+    }
+
+    pub fn http(request: Request) -> Self {
+        let target = Target::origin(&request.url);
+        let hash = request.hash();
+        let name = format!("{} {}", request.method, request.url.path());
+        Self { target, name, goods: Goods::Http(request.into()), hash, aim: None }
+    }
+
+    /// The same order, for the node that the market has found for `aim`.
+    pub fn at(&self, target: &Target, aim: &'a str) -> Self {
+        let goods = match &self.goods {
+            &Goods::Tool { call, arguments } => Goods::Tool { call, arguments },
+            Goods::Http(request) => Goods::Http(request.at(target.url()).into()),
+        };
+        Self { target: target.clone(), name: self.name.clone(), goods, aim: Some(aim), ..*self }
+    }
+
+    pub fn tool_name(&self) -> Option<&str> {
+        matches!(self.goods, Goods::Tool { .. }).then_some(&self.name)
+    }
+
+    pub fn kind(&self) -> CallKind {
+        if self.tool_name().is_some() { CallKind::Tool } else { CallKind::Http }
+    }
+
+    /// The listing or category that it was made for, or else its node.
+    pub fn place(&self) -> &str {
+        self.aim.unwrap_or(self.target.url().as_str())
+    }
+
+    /// What an idempotency key is bound to.
+    pub fn hash_at(&self, place: &str) -> B256 {
+        request_hash("at", &[place.as_bytes(), &self.hash[..]])
+    }
+}

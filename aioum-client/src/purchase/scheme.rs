@@ -1,0 +1,107 @@
+//! What a way to pay has to provide, and the one loop that sends any payment.
+
+use std::pin::pin;
+
+use aioum_core::payer::{Deadline, Time};
+use futures_util::future::{Fuse, FutureExt};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::{Bought, Claim, Order, Pending, Quoted, Repeat};
+use crate::{clock, error::Result, schemes::exact::Unserved};
+
+/// One purchase, as a scheme sees it.
+pub(crate) struct Purchase<'a> {
+    pub order: &'a Order<'a>,
+    pub call: aioum_core::Call,
+    pub deadline: Deadline,
+    /// Holds its idempotency key, if it has one.
+    pub claim: Option<Claim>,
+    /// A payment that an earlier try made for it, and that bought no answer.
+    pub earlier: Option<Unserved>,
+    pub repeat: Repeat<'a>,
+}
+
+/// A way to pay.
+pub(crate) trait Scheme {
+    /// One of a seller's offers that this agent can take.
+    type Offer;
+    type Payment: Payment;
+
+    /// `None` if the seller offers nothing in this scheme. An error says why its offers will not do.
+    async fn choose(&self, order: &Order<'_>, quoted: &Quoted) -> Result<Option<Self::Offer>>;
+
+    /// Sets the price aside and signs. Dropping the future costs nothing.
+    async fn reserve(
+        &self,
+        offer: Self::Offer,
+        purchase: &mut Purchase<'_>,
+    ) -> Result<Self::Payment>;
+}
+
+/// A payment that is signed, until its end is known and on the books.
+pub(crate) trait Payment: Send + Sync + 'static {
+    type End: Send;
+
+    fn next(&self) -> impl Future<Output = Next<Self::End>> + Send;
+
+    /// One try of the paid request. It may end the payment.
+    fn send(&self) -> impl Future<Output = Option<Self::End>> + Send;
+
+    /// One try at learning how it ended, once it has been given up.
+    fn ask(&self) -> impl Future<Output = ()> + Send;
+
+    /// Told when something else may have ended it.
+    fn news(&self) -> &Notify;
+
+    fn caller_left(&self);
+
+    fn was_answered_in_time(&self) {}
+
+    /// What is known while it is under way.
+    fn pending(&self, deadline: Deadline) -> Pending;
+
+    fn book(&self, end: Self::End) -> impl Future<Output = Result<Bought>> + Send;
+}
+
+/// The core's [`Step`](aioum_core::payer::Step), or the end.
+pub(crate) enum Next<End> {
+    Send,
+    Ask,
+    Wait(Option<Time>),
+    End(End),
+}
+
+/// Sends a payment until it ends, and books it. `left` is cancelled if its caller leaves.
+pub(crate) async fn see_to_end<P: Payment>(
+    payment: &P,
+    left: &CancellationToken,
+) -> Result<Bought> {
+    let mut sending = pin!(Fuse::terminated());
+    // Boxed, since few calls need it.
+    let mut asking = Fuse::terminated();
+    let mut leaving = pin!(left.cancelled().fuse());
+    let mut has_asked = false;
+    let end = loop {
+        let news = payment.news().notified();
+        match payment.next().await {
+            Next::Send => sending.set(payment.send().fuse()),
+            Next::Ask => {
+                asking = Box::pin(payment.ask()).fuse();
+                has_asked = true;
+            }
+            Next::End(end) => break end,
+            Next::Wait(until) => tokio::select! {
+                biased;
+                end = &mut sending => if let Some(end) = end { break end },
+                () = &mut asking => {}
+                () = &mut leaving => payment.caller_left(),
+                () = news, if has_asked => {}
+                () = clock::sleep_until(until) => {}
+            },
+        }
+    };
+    sending.set(Fuse::terminated());
+    drop(asking);
+    payment.book(end).await
+}

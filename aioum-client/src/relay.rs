@@ -1,0 +1,192 @@
+//! Getting a signed request on chain: by the facilitator, or else by the payer's own transaction.
+
+use std::time::Duration;
+
+use aioum_chain::{At, Call, Url};
+use aioum_core::{
+    Session, SessionId,
+    relay::{RelayHealth, Relayed},
+};
+use backon::Retryable;
+use serde::Serialize;
+
+use crate::{
+    error::{Error, Result},
+    host::Host,
+    tasks::FEW_TRIES,
+    transport::{self, SMALL_REPLY},
+};
+
+/// A request that waits for a block is given this many poll intervals: 30 s on a real chain.
+const BLOCK_POLLS: u32 = 30;
+/// The devnet polls ten times as often, and a busy machine still needs its time.
+const SHORTEST_WAIT: Duration = Duration::from_secs(10);
+const HEALTH_WAIT: Duration = Duration::from_secs(5);
+/// The contract's error for a node that has no slot.
+const NODE_FULL: &str = "NodeAtCapacity";
+
+/// Carries requests about one session.
+pub(crate) struct Relay<'a> {
+    host: &'a Host,
+    session: SessionId,
+}
+
+/// A request that a node or a facilitator did not carry out.
+struct Declined {
+    error: Error,
+    passing: bool,
+}
+
+impl<'a> Relay<'a> {
+    pub fn new(host: &'a Host, session: SessionId) -> Self {
+        Self { host, session }
+    }
+
+    /// `None` if there is no facilitator, or no answer from it.
+    pub async fn facilitator_health(host: &Host) -> Option<RelayHealth> {
+        let url = route(host.chain.network().facilitator_url()?, "/health");
+        let request = host.http.get(url).timeout(HEALTH_WAIT);
+        serde_json::from_slice(transport::receive(request, SMALL_REPLY).await.ok()?.bytes()).ok()
+    }
+
+    /// Has `relayed` mined, and gives the session once the chain shows that it is `done`.
+    ///
+    /// Only the chain's word counts for that, so a lost reply is no failure.
+    pub async fn mine(
+        &self,
+        relayed: &Relayed,
+        done: impl Fn(&Session) -> bool + Sync,
+    ) -> Result<Session> {
+        let facilitator = match self.host.chain.network().facilitator_url() {
+            Some(url) => match self.watch(&done, self.ask_facilitator(url, relayed)).await {
+                Ok(session) => return Ok(session),
+                Err(error) if is_node_full(&error) => return Err(error),
+                Err(error) => Some(error),
+            },
+            None => None,
+        };
+        let own = self.watch(&done, self.send_own(relayed)).await;
+        own.map_err(|own| match facilitator {
+            // Otherwise the contract is the cause of both failures.
+            Some(first) if !own.refuses_terms() => not_relayed(&first, &own),
+            _ => own,
+        })
+    }
+
+    /// The same for a request whose effect nothing depends on.
+    pub async fn send(&self, relayed: &Relayed) -> Result<()> {
+        match self.host.chain.network().facilitator_url() {
+            Some(url) if self.ask_facilitator(url, relayed).await.is_ok() => Ok(()),
+            _ => self.send_own(relayed).await,
+        }
+    }
+
+    /// Whether it was the payer's own transaction that carried `relayed`, for certain.
+    pub async fn was_own(&self, relayed: &Relayed) -> bool {
+        let Ok((_, call)) = self.host.chain.relayed_call(relayed).await else { return false };
+        self.host.wallet.has_mined(&key_of(&call)).await
+    }
+
+    /// Runs `action` until the chain shows that the session is `done`.
+    pub async fn watch(
+        &self,
+        done: &(impl Fn(&Session) -> bool + Sync),
+        action: impl Future<Output = Result<()>>,
+    ) -> Result<Session> {
+        let chain = &self.host.chain;
+        let look = async || chain.session(self.session, At::Latest).await.ok()?.filter(done);
+        let poll = || async {
+            loop {
+                tokio::time::sleep(chain.poll_interval()).await;
+                if let Some(session) = look().await {
+                    return session;
+                }
+            }
+        };
+        let outcome = tokio::select! {
+            session = poll() => return Ok(session),
+            outcome = action => outcome,
+        };
+        if let Some(session) = look().await {
+            return Ok(session);
+        }
+        outcome?;
+        tokio::time::timeout(SHORTEST_WAIT, poll()).await.map_err(|_| Error::Refused {
+            reason: "it was reported as done, and the chain does not show it".into(),
+        })
+    }
+
+    pub fn block_wait(&self) -> Duration {
+        (self.host.chain.poll_interval() * BLOCK_POLLS).max(SHORTEST_WAIT)
+    }
+
+    /// Posts a request that is safe to repeat, a few times if its failure may pass.
+    pub async fn post(
+        client: &reqwest::Client,
+        url: Url,
+        body: &(impl Serialize + Sync),
+        timeout: Duration,
+    ) -> Result<()> {
+        let once = || async {
+            let request = transport::post(client, url.clone(), transport::to_json(body));
+            let received = transport::receive(request.timeout(timeout), SMALL_REPLY).await;
+            let received = received.map_err(|error| Declined {
+                passing: !error.is_timeout(),
+                error: transport::unreachable(&url, error),
+            })?;
+            match received.status {
+                200 => Ok(()),
+                400 if transport::tree(received.bytes())["revert"] == NODE_FULL => Err(Declined {
+                    error: Error::not_served("the node has no slot for another session"),
+                    passing: false,
+                }),
+                status => Err(Declined {
+                    error: received.complaint_of(&url),
+                    passing: status == 429 || status >= 500,
+                }),
+            }
+        };
+        let asked = once.retry(FEW_TRIES).when(|declined: &Declined| declined.passing).await;
+        asked.map_err(|declined| declined.error)
+    }
+
+    async fn send_own(&self, relayed: &Relayed) -> Result<()> {
+        let (_, call) = self.host.chain.relayed_call(relayed).await?;
+        Ok(self.host.wallet.sender().await?.send_once(&key_of(&call), call).await.map(drop)?)
+    }
+
+    async fn ask_facilitator(&self, base: &Url, relayed: &Relayed) -> Result<()> {
+        Self::post(&self.host.http, route(base, relayed.path()), relayed, self.block_wait()).await
+    }
+}
+
+/// Whether a deposit failed for want of a slot, as the facilitator or the contract says.
+pub(crate) fn is_node_full(error: &Error) -> bool {
+    match error {
+        Error::NotServed { .. } => true,
+        Error::ChainFailed(error) => error.reverted_with(NODE_FULL),
+        _ => false,
+    }
+}
+
+/// Names the payer's own transaction, so that one that is stuck is not sent a second time.
+fn key_of(call: &Call) -> String {
+    format!("relay {}", aioum_core::response_hash(&call.data))
+}
+
+fn route(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
+    url
+}
+
+fn not_relayed(facilitator: &Error, own: &Error) -> Error {
+    let said = match facilitator {
+        Error::Refused { reason } => reason.clone(),
+        other => other.what_happened(),
+    };
+    let own = own.what_happened();
+    Error::DepositFailed {
+        reason: format!("the facilitator failed ({said}), and so did a transaction: {own}"),
+    }
+}

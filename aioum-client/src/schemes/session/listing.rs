@@ -1,0 +1,170 @@
+//! What must hold before any money moves. Terms come from the chain, never from the node.
+
+use std::time::Duration;
+
+use aioum_chain::{HelloError, Service, chain_name, fetch::FetchError, verify_node};
+use aioum_core::{Address, Hello, ServiceId, Units, wire::Offer};
+use backon::Retryable;
+
+use crate::{
+    account::Account,
+    error::{Error, Result, some_of},
+    target::{self, Seller, Target},
+    tasks::FEW_TRIES,
+};
+
+/// A service as the chain lists it, at a node that has proved its key.
+#[derive(Clone, Copy)]
+pub(super) struct Verified {
+    pub service_id: ServiceId,
+    pub operator: Address,
+    pub price: Units,
+    pub hello: Hello,
+    pub node_key: Address,
+}
+
+/// The one among a 402's offers that this agent can take. A `seller` from the market may sell only
+/// the service that its listing names.
+pub(super) fn choose(
+    account: &Account,
+    seller: Option<Seller>,
+    offers: &[Offer],
+) -> Result<Option<Offer>> {
+    let chain = &account.host.chain;
+    let domain = chain.domain();
+    let listed =
+        offers.iter().filter(|offer| seller.is_none_or(|s| s.service_id == offer.service_id));
+    let ours = listed.clone().filter(|offer| offer.domain == *domain);
+    if let Some(offer) = ours.clone().find(|offer| offer.asset == account.token) {
+        return Ok(Some(*offer));
+    } else if ours.clone().next().is_some() {
+        return Err(other_assets(account, "it", ours.map(|offer| offer.asset)));
+    }
+    match (listed.clone().next(), seller) {
+        (None, None) => Ok(None),
+        (None, Some(Seller { service_id, .. })) => Err(Error::untrusted(format!(
+            "service {service_id} does not sell it, and another of its node's services does"
+        ))),
+        (Some(other), _) if other.domain.chain_id() != domain.chain_id() => {
+            let theirs = chain_name(other.domain.chain_id());
+            Err(Error::unsupported(format!(
+                "it is on {theirs}, and this agent on {}",
+                chain.network()
+            )))
+        }
+        (Some(other), _) => Err(Error::untrusted(format!(
+            "it names PaymentManager {}, and the deployments file names {}",
+            other.domain.payment_manager(),
+            domain.payment_manager(),
+        ))),
+    }
+}
+
+/// A service's price. It must belong to `owner` if one is given.
+pub(crate) fn price_of(
+    account: &Account,
+    service: &Service,
+    owner: Option<Address>,
+) -> Result<Units> {
+    let name = format!("service {}", service.id);
+    let tokens = service.prices.iter().map(|(token, _)| *token);
+    let price =
+        service.price_in(account.token).ok_or_else(|| other_assets(account, &name, tokens))?;
+    match owner.filter(|owner| *owner != service.operator) {
+        Some(owner) => {
+            Err(Error::untrusted(format!("{name} belongs to {}, not to {owner}", service.operator)))
+        }
+        None => Ok(price),
+    }
+}
+
+/// Holds a service, and the `offer` that named it, against the chain and the user's limits.
+pub(super) async fn verify(
+    account: &Account,
+    target: &Target,
+    service_id: ServiceId,
+    offer: Option<&Offer>,
+) -> Result<Verified> {
+    let chain = &account.host.chain;
+    let amount = |units| account.options.amount(units);
+    let bad = |why: String| Error::untrusted(format!("service {service_id} {why}"));
+    let seller = target.seller();
+    let service = chain.service(service_id).await?.filter(|service| service.active);
+    let service = service.ok_or_else(|| bad("is not listed on chain".into()))?;
+    let operator = service.operator;
+    let price = price_of(account, &service, seller.map(|seller| seller.operator))?;
+    if let Some(most) = seller.map(|seller| seller.price).filter(|most| price > *most) {
+        return Err(Error::PriceTooHigh { price: amount(price), max_price: amount(most) });
+    }
+    match offer {
+        Some(offer) if offer.operator != operator => {
+            return Err(bad(format!("belongs to {operator}, not to {}", offer.operator)));
+        }
+        Some(offer) if offer.price != price => {
+            return Err(bad(format!(
+                "is listed at {}, and the node asks {}",
+                amount(price),
+                amount(offer.price)
+            )));
+        }
+        _ => account.options.permit(operator, price)?,
+    }
+    let is_active = async { Ok(chain.is_active_node(operator).await?) };
+    let (is_active, (hello, node_key)) =
+        tokio::try_join!(is_active, hello(account, target, operator))?;
+    match is_active {
+        true => Ok(Verified { service_id, operator, price, hello, node_key }),
+        false => Err(bad(format!("belongs to {operator}, which has too little stake"))),
+    }
+}
+
+/// Says so if an operator has no slot for another session.
+pub(super) async fn lack_of_slots(
+    account: &Account,
+    target: &Target,
+    operator: Address,
+) -> Result<Option<Error>> {
+    let chain = &account.host.chain;
+    let (open, most) =
+        tokio::try_join!(chain.open_sessions(operator), chain.max_sessions(operator))?;
+    // With no stake at all there is nothing to wait for, and the contract says so.
+    if open < most || most == 0 {
+        return Ok(None);
+    }
+    // This tells a full node that somebody is waiting.
+    hello(account, target, operator).await?;
+    Ok(Some(Error::not_served(format!(
+        "operator {operator} has all the {most} sessions its stake allows"
+    ))))
+}
+
+/// The node's proof, and the key that it proves.
+async fn hello(account: &Account, target: &Target, operator: Address) -> Result<(Hello, Address)> {
+    let chain = &account.host.chain;
+    let client = account.host.http_for(target)?;
+    let node_key = chain.node_signer(operator).await?;
+    // The call's own timeout is the limit.
+    let ask =
+        || verify_node(client, target.url(), chain.domain(), operator, node_key, Duration::MAX);
+    let is_passing = |error: &_| matches!(error, HelloError::Fetch(FetchError::Unreachable(_)));
+    match ask.retry(FEW_TRIES).when(is_passing).await {
+        Ok(hello) => Ok((hello, node_key)),
+        Err(HelloError::Fetch(FetchError::Unreachable(reason))) => {
+            Err(Error::Unreachable { url: target::shown(target.url()), reason })
+        }
+        Err(error) => Err(Error::untrusted(error)),
+    }
+}
+
+/// The error for a `seller` that takes only these tokens.
+fn other_assets(account: &Account, seller: &str, tokens: impl Iterator<Item = Address>) -> Error {
+    let name = |token| match account.host.chain.deployments().asset_at(token) {
+        Some(asset) => asset.to_string(),
+        None => format!("the token {token}"),
+    };
+    let taken = some_of(tokens.map(name));
+    Error::unsupported(format!(
+        "{seller} takes {taken}, and the budget is in {}",
+        account.budget.asset
+    ))
+}

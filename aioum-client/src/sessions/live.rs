@@ -1,0 +1,152 @@
+//! One session in memory: the core's state machine behind a lock, and its row in the store.
+
+use std::sync::{Arc, Mutex};
+
+use aioum_chain::Url;
+use aioum_core::{
+    Amount, Call, SessionId, Terms,
+    payer::{CallKind, Deadline, Event, Phase, Revision, Session, Time, Wait},
+};
+use tokio::sync::Notify;
+
+use super::Operator;
+use crate::{SessionReport, clock, error::Result, host::Host, lock, target::Target};
+
+pub(crate) struct LiveSession {
+    pub host: Arc<Host>,
+    pub id: SessionId,
+    pub row: i64,
+    pub terms: Terms,
+    pub target: Target,
+    pub mcp_url: Url,
+    pub operator: Arc<Operator>,
+    /// Whether it was taken over from a dead owner only to be closed.
+    pub is_orphan: bool,
+    /// Held for the whole of a deposit, and of a round towards closing.
+    pub busy: tokio::sync::Mutex<()>,
+    /// Held while its row is written, so that an older state never replaces a newer.
+    pub writing: tokio::sync::Mutex<()>,
+    /// Told of each change once it has retired, so that calls do not wake its closer until then.
+    pub closing: Notify,
+    core: Mutex<Session>,
+}
+
+impl LiveSession {
+    pub(super) fn new(
+        host: Arc<Host>,
+        mut core: Session,
+        row: i64,
+        target: Target,
+        operator: Arc<Operator>,
+        is_orphan: bool,
+    ) -> Self {
+        if is_orphan {
+            core.handle(Event::Retire, clock::now());
+        }
+        operator.window().observe(&core);
+        Self {
+            host,
+            id: core.record().id,
+            row,
+            terms: core.record().terms,
+            mcp_url: target.route("mcp"),
+            target,
+            operator,
+            is_orphan,
+            busy: Default::default(),
+            writing: Default::default(),
+            closing: Notify::new(),
+            core: core.into(),
+        }
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Session) -> T) -> T {
+        read(&lock(&self.core))
+    }
+
+    /// Runs a step of the state machine, and wakes whoever waits for what it changed.
+    pub fn update<T>(&self, step: impl FnOnce(&mut Session, Time) -> T) -> T {
+        let marks = |core: &Session| {
+            (
+                core.revision(),
+                core.callers(),
+                core.is_drained(),
+                core.is_retired(),
+                core.is_resting(),
+            )
+        };
+        let mut core = lock(&self.core);
+        let before = marks(&core);
+        let output = step(&mut core, clock::now());
+        if marks(&core) != before {
+            self.operator.window().observe(&core);
+            let is_retired = core.is_retired();
+            drop(core);
+            self.operator.changed.notify_waiters();
+            if is_retired {
+                self.closing.notify_waiters();
+            }
+        }
+        output
+    }
+
+    pub fn handle(&self, event: Event) {
+        self.update(|core, now| core.handle(event, now));
+    }
+
+    pub fn retire(&self) {
+        self.handle(Event::Retire);
+    }
+
+    pub fn issue(&self, call: Call, kind: CallKind, deadline: Deadline) -> Result<(), Wait> {
+        lock(&self.core).issue(call, kind, deadline, &mut self.operator.window(), clock::now())
+    }
+
+    /// Handles an event that has to be on disk before anything follows from it.
+    pub async fn record(&self, event: Event) -> Result<()> {
+        self.handle(event);
+        self.store(self.read(Session::revision)).await
+    }
+
+    /// Another call's write may have stored that `revision` already.
+    pub async fn store(&self, revision: Revision) -> Result<()> {
+        let _writing = self.writing.lock().await;
+        let Some(snapshot) = self.read(|core| core.snapshot(revision)) else { return Ok(()) };
+        let revision = snapshot.revision;
+        self.host.store.save(self.row, &self.target, snapshot).await?;
+        self.handle(Event::Stored(revision));
+        Ok(())
+    }
+
+    /// Lets the session's other calls that are ready take the same step, so that they all share
+    /// the signature or the write that follows. It waits for nothing.
+    pub async fn gather(&self) {
+        if self.read(Session::callers) > 1 {
+            tokio::task::yield_now().await;
+        }
+    }
+
+    pub async fn until(&self, holds: impl Fn(&Session) -> bool) {
+        loop {
+            let changed = self.operator.changed.notified();
+            if self.read(&holds) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    pub fn price(&self) -> Amount {
+        self.read(|core| core.record().asset.amount(core.record().price))
+    }
+
+    /// `None` for one that never opened and now never can.
+    pub fn report(&self) -> Option<SessionReport> {
+        self.read(|core| {
+            let never_opened = core.is_finished() && core.record().phase != Phase::Final;
+            let report =
+                || SessionReport::new(core.record(), &core.progress(), &self.target, false);
+            (!never_opened).then(report)
+        })
+    }
+}
