@@ -83,7 +83,8 @@ pub(super) struct Calls {
 #[derive(Debug)]
 struct Exchange {
     call: Call,
-    kind: CallKind,
+    /// `None` for a call that an earlier host made.
+    kind: Option<CallKind>,
     started: Time,
     /// When it is cancelled, for as long as a caller waits for it.
     give_up_at: Option<Time>,
@@ -127,7 +128,7 @@ impl Calls {
     /// The payer's open calls have no caller, and are cancelled.
     pub fn new(payer: Payer, experience: Experience, slow_after: Duration, now: Time) -> Self {
         let inherit = |call: Call| {
-            let mut exchange = Exchange::new(call, CallKind::Tool, Attempts::resumed(now), now);
+            let mut exchange = Exchange::new(call, None, Attempts::resumed(now), now);
             exchange.attempts.give_up(now);
             (call.id, exchange)
         };
@@ -179,7 +180,7 @@ impl Calls {
 
     /// For a call that the payer has just issued.
     pub fn start(&mut self, call: Call, kind: CallKind, give_up_at: Time, now: Time) {
-        let exchange = Exchange::new(call, kind, Attempts::new(now), now);
+        let exchange = Exchange::new(call, Some(kind), Attempts::new(now), now);
         self.exchanges.insert(call.id, Exchange { give_up_at: Some(give_up_at), ..exchange });
         self.set_attended(call.id, true, now);
         self.revision.0 += 1;
@@ -384,7 +385,7 @@ impl Calls {
 }
 
 impl Exchange {
-    fn new(call: Call, kind: CallKind, attempts: Attempts, now: Time) -> Self {
+    fn new(call: Call, kind: Option<CallKind>, attempts: Attempts, now: Time) -> Self {
         Self {
             call,
             kind,

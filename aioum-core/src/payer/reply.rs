@@ -162,13 +162,17 @@ impl Delivery {
 
     /// Counts a billed answer as lost unless it is a whole success. Otherwise a node could bill
     /// any number of errors, each outside the window.
-    pub(super) fn only_if_usable(self, kind: CallKind) -> Self {
+    ///
+    /// A call of no known `kind` is an earlier host's, whose caller may have read part of a stream.
+    pub(super) fn only_if_usable(self, kind: Option<CallKind>) -> Self {
         let Body::Whole(body) = &self.body else { return self };
-        let is_usable = || match (&self.head, kind) {
-            (Some(head), _) => head.is_success(),
-            (None, CallKind::Http) => Transcript::read(body)
-                .is_some_and(|whole| whole.end == End::Complete && whole.head.is_success()),
-            (None, CallKind::Tool) => !ToolFailure::read(body).is_error,
+        let is_usable = || match (&self.head, Transcript::read(body), kind) {
+            (Some(head), ..) => head.is_success(),
+            (None, Some(Transcript { head, body, end }), Some(CallKind::Http) | None) => {
+                head.is_success() && (end == End::Complete || kind.is_none() && !body.is_empty())
+            }
+            (None, None, Some(CallKind::Http)) => false,
+            (None, ..) => !ToolFailure::read(body).is_error,
         };
         if self.is_billed() && self.is_named() && !is_usable() { self.lost() } else { self }
     }
