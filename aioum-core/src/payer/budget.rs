@@ -192,7 +192,12 @@ impl Budget {
 
 /// The session to close for `lacking` units, an idle one first, unless enough are closing already.
 fn recall(sessions: &[&Holding], lacking: Units) -> Option<SessionId> {
-    let closing = sessions.iter().filter(|s| s.recalled || s.record.phase == Phase::Closing);
+    // One that has closed gives the rest back only at finality, which no caller waits for.
+    let closing = sessions.iter().filter(|s| match s.record.phase {
+        Phase::Closing => true,
+        Phase::Closed => false,
+        _ => s.recalled,
+    });
     if closing.map(|session| session.unused()).sum::<Units>() >= lacking {
         return None;
     }
