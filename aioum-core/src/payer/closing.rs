@@ -294,6 +294,7 @@ impl Closing {
     fn closed(&mut self, books: &mut Books<'_>, view: &ChainView) {
         let record = &mut *books.record;
         record.phase = Phase::Closed;
+        record.seal(&books.calls.progress());
         record.closed_by_block = view.block;
         record.closed_at = books.now.as_secs();
         self.conclude(books, view.session);

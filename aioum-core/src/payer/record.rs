@@ -51,7 +51,7 @@ pub struct SessionRecord {
     /// No voucher is above this. It rises in steps, so it holds after a power cut.
     #[serde(default)]
     pub signable: Option<Units>,
-    /// The highest voucher there can be, once the node has kept the session from closing.
+    /// The highest voucher there can be, once the session has closed or is stuck at its node.
     #[serde(default)]
     pub sealed: Option<Units>,
     /// What relays have been paid for its deposits.
@@ -198,9 +198,9 @@ impl SessionRecord {
     pub fn held(&self, progress: &Progress) -> Units {
         let signed = self.taken.max(progress.tally.signed);
         match (self.phase, self.sealed) {
-            // If a reorg undoes the close, the node can take its highest voucher.
+            // If a reorg undoes a close, the node can take its highest voucher.
+            (Phase::Closing | Phase::Leaving | Phase::Closed, Some(sealed)) => signed.max(sealed),
             (Phase::Closed | Phase::Final, _) => signed,
-            (Phase::Closing | Phase::Leaving, Some(sealed)) => signed.max(sealed),
             _ => self.reserved,
         }
     }
