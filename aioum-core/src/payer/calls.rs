@@ -74,6 +74,8 @@ pub(super) struct Calls {
     pub oversized: u32,
     /// Whether the node has said that it does not take this session.
     pub disowned: bool,
+    /// Whether an earlier host may have made calls that the tally lacks.
+    pub inherited: bool,
     slow_after: Duration,
     exchanges: BTreeMap<CallId, Exchange>,
     /// The exchanges that a caller waits for.
@@ -140,6 +142,7 @@ impl Calls {
             last_wait: Duration::ZERO,
             oversized: 0,
             disowned: false,
+            inherited: false,
             slow_after,
             attended: 0,
         }
@@ -359,7 +362,7 @@ impl Calls {
         if let Some(refused) = exchange.attempts.refusal().filter(|_| !was_given_up) {
             // No figure of the node's is believed: a session that it will not take is left.
             self.disowned |= disowns;
-            let counts = counts_against_node(refused, self.payer.tally().paid > 0);
+            let counts = counts_against_node(refused, self.payer.tally().paid > 0, self.inherited);
             self.experience.failed += u32::from(counts);
             self.revision.0 += 1;
         }
@@ -419,11 +422,12 @@ impl Ending {
 }
 
 /// A wrong request is the caller's doing, a lost result is counted by its receipt, and a node that
-/// closes a session after serving on it has refused nothing.
-fn counts_against_node(refused: &Refused, has_served: bool) -> bool {
+/// closes a session after serving on it has refused nothing. An inherited session may truly underpay.
+fn counts_against_node(refused: &Refused, has_served: bool, is_inherited: bool) -> bool {
     match refused.reason {
         Reason::Gone => false,
-        Reason::Closed => !has_served,
+        Reason::Closed => !(has_served || is_inherited),
+        Reason::Underpaid => !is_inherited,
         other => !matches!(other.status(), 400 | 404 | 413),
     }
 }

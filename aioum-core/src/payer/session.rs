@@ -191,8 +191,10 @@ impl Session {
         now: Time,
     ) -> Result<Self, Impostor> {
         let payer = Payer::restore(record.payer_config(domain)?, progress.tally, progress.open);
+        let mut calls = Calls::new(payer, progress.experience, limits.slow_after, now);
+        calls.inherited = record.inherited;
         Ok(Self {
-            calls: Calls::new(payer, progress.experience, limits.slow_after, now),
+            calls,
             closing: Closing::new(&record, limits.longest_pause, now),
             record,
             window: limits.window.into(),
