@@ -1,6 +1,7 @@
 //! The core, one behaviour at a time. `tests/model` runs it under faults.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod demo;
 mod evidence;
 mod ledger;
 mod pair;
@@ -9,6 +10,7 @@ mod proofs;
 mod properties;
 mod router;
 mod slots;
+mod sessions;
 mod vectors;
 mod window;
 mod wire;

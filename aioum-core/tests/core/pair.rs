@@ -4,6 +4,7 @@ use aioum_core::{node::*, *};
 
 pub const PRICE: Units = 1_000_000;
 pub const DAY: u64 = 86_400;
+pub const RESPONSE: &[u8] = b"{}";
 pub const SERVICE: (ServiceId, Address) = (1, Address::repeat_byte(0xaa));
 
 pub fn key(byte: u8) -> LocalSigner {
@@ -105,10 +106,10 @@ impl Pair {
         self.ledger.cancel(payment, call(n).request_hash, &context, &mut self.log).value
     }
 
-    /// Admits a call and ends it with the response `done`.
+    /// Admits a call and ends it with [`RESPONSE`].
     pub fn serve(&mut self, payment: &Payment, n: u8, outcome: Outcome) -> SignedReceipt {
         let Admission::Run(call) = self.admit(payment, n) else { panic!("call {n} did not run") };
-        let (hash, body) = (response_hash(b"done"), Bytes::from_static(b"done"));
+        let (hash, body) = (response_hash(RESPONSE), Bytes::from_static(RESPONSE));
         let receipt = self.ledger.finish(call, outcome, hash, body, self.now, &mut self.log);
         SignedReceipt::sign_batch(&key(2), &domain(), &[receipt.unwrap().value]).remove(0)
     }
@@ -116,7 +117,7 @@ impl Pair {
     pub fn round_trip(&mut self, n: u8, outcome: Outcome) -> Answer {
         let payment = self.issue(n);
         let receipt = self.serve(&payment, n, outcome);
-        self.payer.receive(call(n), &receipt, Some(response_hash(b"done"))).unwrap()
+        self.payer.receive(call(n), &receipt, Some(response_hash(RESPONSE))).unwrap()
     }
 
     pub fn collect(&mut self) -> Option<Redemption> {

@@ -64,7 +64,7 @@ fn only_the_nodes_receipt_for_this_very_response_ends_a_call() {
     let mut pair = Pair::new(true);
     let payment = pair.issue(1);
     let good = pair.serve(&payment, 1, Outcome::Ok);
-    let done = Some(response_hash(b"done"));
+    let done = Some(response_hash(RESPONSE));
     let signed = |by, receipt| SignedReceipt::sign_batch(&key(by), &domain(), &[receipt]).remove(0);
     let (signer, expected) = (key(9).address(), key(2).address());
     for (receipt, response, error) in [

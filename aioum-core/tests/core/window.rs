@@ -1,73 +1,46 @@
 //! Several sessions with one operator, against its one window.
 
-use aioum_core::*;
+use aioum_core::{
+    node::Refusal,
+    payer::{Event, Failure, Progress, Session, Shortfall, TryResult, Wait, Window},
+    *,
+};
 
-use crate::pair::*;
-
-const SIZE: Units = 4;
-
-fn payer(number: u8) -> Payer {
-    let price = PRICE * Units::from(number);
-    Payer::new(PayerConfig {
-        session_id: SessionId(U256::from(number)),
-        price,
-        deposited: Units::MAX,
-        window: SIZE * price,
-        ..Pair::new(true).payer.config().clone()
-    })
-}
-
-/// Ends a payer's oldest open call. `delivered` says whether its response comes with the receipt.
-fn end_call(payer: &mut Payer, outcome: Outcome, delivered: bool) {
-    let Some(call) = payer.open_calls().next() else { return };
-    let PayerConfig { session_id, price, .. } = *payer.config();
-    let receipt = Receipt { session_id, call, response_hash: B256::ZERO, outcome, price, time: 0 };
-    let signed = SignedReceipt::sign_batch(&key(2), &domain(), &[receipt]).remove(0);
-    payer.receive(call, &signed, delivered.then_some(B256::ZERO)).unwrap();
-}
+use crate::{pair::*, sessions::*};
 
 #[test]
-fn no_schedule_lets_an_operator_take_more_than_one_window() {
-    let mut most = 0;
-    for seed in 0..100 {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let (mut window, mut payers) = (Window::default(), [1, 2, 3].map(payer));
-        let mut stolen = 0;
-        for step in 0..100 {
-            let chosen = &mut payers[rng.usize(..3)];
-            match rng.u8(..20) {
-                0..10 => _ = window.issue(chosen, call(step)),
-                10..15 => end_call(chosen, Outcome::Ok, true),
-                15..17 => end_call(chosen, Outcome::Failed, true),
-                17 => end_call(chosen, Outcome::Ok, false),
-                18 => _ = window.stop_waiting(chosen.config().session_id),
-                _ => {
-                    let PayerConfig { session_id, price, .. } = *chosen.config();
-                    let calls = (chosen.tally().signed - chosen.tally().paid) / price;
-                    stolen += calls;
-                    window.settle(session_id, calls);
-                    window.stop_waiting(session_id);
-                    *chosen = payer(4 + step);
-                }
-            }
-            window.observe(chosen);
-            let at_risk = |p: &Payer| (p.tally().signed - p.tally().paid) / p.config().price;
-            most = most.max(stolen + payers.iter().map(at_risk).sum::<Units>());
-            assert!(most <= SIZE, "seed {seed}, step {step}");
-        }
-    }
-    assert_eq!(most, SIZE);
+fn one_window_counts_the_calls_of_every_session_whatever_their_price() {
+    let mut window = Window::default();
+    let [mut cheap, mut dear] = [PRICE, 50 * PRICE].map(funded);
+    (0..3).for_each(|n| issue(&mut cheap, &mut window, n).unwrap());
+    issue(&mut dear, &mut window, 3).unwrap();
+    assert_eq!(issue(&mut dear, &mut window, 4), Err(Wait::WindowFull));
+
+    // A failed call leaves a voucher that only its own session can use, and a lost one none.
+    end_call(&mut cheap, 0, Outcome::Failed, false);
+    window.observe(&cheap);
+    assert_eq!(issue(&mut dear, &mut window, 4), Err(Wait::WindowFull));
+    issue(&mut cheap, &mut window, 5).unwrap();
+    end_call(&mut cheap, 1, Outcome::Ok, true);
+    window.observe(&cheap);
+    assert_eq!(issue(&mut dear, &mut window, 4), Err(Wait::WindowFull));
+
+    end_call(&mut cheap, 2, Outcome::Ok, false);
+    window.observe(&cheap);
+    assert_eq!(issue(&mut dear, &mut window, 4), Ok(()));
+    assert_eq!(window.in_use(), 4);
 }
 
 #[test]
 fn room_goes_to_the_session_that_has_waited_longest() {
-    let (mut window, [mut busy, mut other]) = (Window::default(), [1, 2].map(payer));
-    (0..4).for_each(|n| window.issue(&mut busy, call(n)).unwrap());
-    assert_eq!(window.issue(&mut other, call(4)), Err(Hold::WindowFull));
-    end_call(&mut busy, Outcome::Ok, true);
+    let mut window = Window::default();
+    let [mut busy, mut other] = [PRICE, 2 * PRICE].map(funded);
+    (0..4).for_each(|n| issue(&mut busy, &mut window, n).unwrap());
+    assert_eq!(issue(&mut other, &mut window, 4), Err(Wait::WindowFull));
+    end_call(&mut busy, 0, Outcome::Ok, false);
     window.observe(&busy);
-    assert_eq!(window.issue(&mut busy, call(5)), Err(Hold::WindowFull));
-    assert_eq!(window.issue(&mut other, call(4)), Ok(()));
+    assert_eq!(issue(&mut busy, &mut window, 5), Err(Wait::WindowFull));
+    assert_eq!(issue(&mut other, &mut window, 4), Ok(()));
 }
 
 #[test]
@@ -81,4 +54,22 @@ fn only_what_no_honest_node_could_take_is_theft() {
     assert_eq!(judged(53, 2), (3, false));
     assert_eq!(judged(54, 2), (4, true));
     assert_eq!(judged(90, 0), (1, false), "the tally is from a backup");
+}
+
+#[test]
+fn a_node_that_says_underpaid_is_blamed_only_if_no_write_can_be_lost() {
+    let score = |mut session: Session| {
+        session.handle(Event::Funded(opened(session.record())), NOW);
+        issue(&mut session, &mut Window::default(), 0).unwrap();
+        next(&mut session);
+        let refusal = Refusal::Underpaid { required: 2 * PRICE, offered: PRICE };
+        let refused = TryResult::Failed(Failure::Refused(402, refusal.into()));
+        session.handle(Event::Tried(call(0).id, Operation::Call, refused), NOW);
+        assert!(session.is_retired());
+        session.progress().experience.score()
+    };
+    let stored = funded(PRICE).record().clone();
+    let inherited = Session::inherit(&domain(), stored, Progress::default(), LIMITS, NOW).unwrap();
+    assert_eq!(score(inherited), None);
+    assert_eq!(score(funded(PRICE)), Some(0));
 }
