@@ -42,42 +42,70 @@ impl Chain {
         self.before_redemption = None;
         self.session.close_requested = true;
     }
+}
 
-    fn is_renewable(&self) -> bool {
-        let Session { status, deadline, close_requested, .. } = self.session;
-        status == SessionStatus::Open && self.now <= deadline && !close_requested
-    }
+/// What the contract makes of a redemption.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Redeemed {
+    Ignored,
+    Uncovered,
+    Paid,
+    PaidAndRenewed,
+}
 
-    /// Whether the contract would pay this amount, which is above what it has paid.
-    fn is_covered(&self, Redemption { amount, voucher, .. }: Redemption) -> bool {
-        voucher.is_some_and(|Voucher { cumulative_amount, signature }| {
-            let digest = DOMAIN.voucher_digest(SESSION, U256::from(cumulative_amount));
-            amount <= cumulative_amount.min(self.session.deposited)
-                && signature.recover(&digest).is_ok_and(|key| key.address() == self.session.signer)
-        })
+pub fn redeem(session: &mut Session, redemption: Redemption, now: Timestamp) -> Redeemed {
+    let Redemption { amount, close, .. } = redemption;
+    let raises = amount > session.spent;
+    if session.status != SessionStatus::Open || !(raises || close && amount == session.spent) {
+        return Redeemed::Ignored;
     }
+    if raises && !is_covered(session, redemption) {
+        return Redeemed::Uncovered;
+    }
+    session.spent = amount;
+    if close {
+        session.status = SessionStatus::Settled;
+    } else if is_renewable(session, now) {
+        session.deadline = now + TIMEOUT;
+        return Redeemed::PaidAndRenewed;
+    }
+    Redeemed::Paid
+}
+
+/// Whether the contract took the reclaim.
+pub fn reclaim(session: &mut Session, now: Timestamp) -> bool {
+    let is_due = session.status == SessionStatus::Open && now > session.deadline;
+    if is_due {
+        session.status = SessionStatus::Reclaimed;
+    }
+    is_due
+}
+
+pub fn is_renewable(session: &Session, now: Timestamp) -> bool {
+    session.status == SessionStatus::Open && now <= session.deadline && !session.close_requested
+}
+
+/// Whether the contract would pay this amount, which is above what it has paid.
+fn is_covered(session: &Session, Redemption { amount, voucher, .. }: Redemption) -> bool {
+    voucher.is_some_and(|Voucher { cumulative_amount, signature }| {
+        let digest = DOMAIN.voucher_digest(session.id, U256::from(cumulative_amount));
+        amount <= cumulative_amount.min(session.deposited)
+            && signature.recover(&digest).is_ok_and(|key| key.address() == session.signer)
+    })
 }
 
 impl World {
     pub fn mine(&mut self) -> Checked {
         for redemption in std::mem::take(&mut self.chain.pending) {
-            let (before, Redemption { amount, close, .. }) = (self.chain.session, redemption);
-            let raises = amount > before.spent;
-            if before.status != SessionStatus::Open || !(raises || close && amount == before.spent)
-            {
-                continue;
-            }
-            if raises && !self.chain.is_covered(redemption) {
-                ensure(!self.node_is_honest(), Invariant::NodeTakesItsBill)?;
-                continue;
-            }
-            self.chain.before_redemption = Some(before);
-            self.chain.session.spent = amount;
-            if close {
-                self.chain.session.status = SessionStatus::Settled;
-            } else if self.chain.is_renewable() {
-                self.ghost.reach(Situation::DeadlineRenewed);
-                self.chain.session.deadline = self.chain.now + TIMEOUT;
+            let before = self.chain.session;
+            match redeem(&mut self.chain.session, redemption, self.chain.now) {
+                Redeemed::Ignored => {}
+                Redeemed::Uncovered => ensure(!self.node_is_honest(), Invariant::NodeTakesItsBill)?,
+                Redeemed::Paid => self.chain.before_redemption = Some(before),
+                Redeemed::PaidAndRenewed => {
+                    self.chain.before_redemption = Some(before);
+                    self.ghost.reach(Situation::DeadlineRenewed);
+                }
             }
         }
         Ok(())
@@ -93,7 +121,7 @@ impl World {
     }
 
     pub fn top_up(&mut self) {
-        if self.chain.is_renewable() {
+        if is_renewable(&self.chain.session, self.chain.now) {
             self.chain.before_redemption = None;
             self.chain.session.deposited += self.rng.u128(1..4 * PRICE);
             self.client.payer.set_deposited(self.chain.session.deposited);
@@ -101,13 +129,11 @@ impl World {
     }
 
     pub fn reclaim(&mut self) -> Checked {
-        let Session { status, deadline, .. } = self.chain.session;
-        if status != SessionStatus::Open || self.chain.now <= deadline {
+        if !reclaim(&mut self.chain.session, self.chain.now) {
             return Ok(());
         }
         self.ghost.reach(Situation::Reclaimed);
         self.chain.before_redemption = None;
-        self.chain.session.status = SessionStatus::Reclaimed;
         ensure(self.node_sleeps || !self.node_is_honest(), Invariant::DeadlineIsKept)
     }
 }

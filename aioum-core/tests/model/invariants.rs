@@ -80,7 +80,7 @@ pub const SITUATIONS: [Situation; 14] = [
 
 pub type Checked = Result<(), Invariant>;
 
-pub fn ensure(holds: bool, invariant: Invariant) -> Checked {
+pub fn ensure<I>(holds: bool, invariant: I) -> Result<(), I> {
     if holds { Ok(()) } else { Err(invariant) }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     world::*,
 };
 
-const POLICY: Policy =
+pub const POLICY: Policy =
     Policy { idle_timeout: TIMEOUT / 2, claim_above: u128::MAX, claim_after_calls: 3 };
 pub const RESPONSE: B256 = B256::repeat_byte(0xee);
 
@@ -44,7 +44,7 @@ pub struct Node {
 }
 
 pub fn new_ledger(session: Session, now: Timestamp) -> Ledger {
-    Ledger::new(*DOMAIN, NODE_KEY.address(), session, now).unwrap()
+    Ledger::new(*DOMAIN, session.operator, session, now).unwrap()
 }
 
 pub fn context(now: Timestamp, accepting: bool) -> Context<'static> {

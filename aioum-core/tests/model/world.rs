@@ -11,6 +11,7 @@ use crate::{
     flaw::Flaw,
     invariants::{Checked, Ghost},
     node::Node,
+    runner::fill_bag,
 };
 
 pub const PRICE: Units = 10;
@@ -149,13 +150,7 @@ impl World {
     }
 
     pub fn run(&mut self) -> Checked {
-        // Each schedule leaves some kinds of action out, so that the others run deep.
-        let mut bag = Vec::new();
-        for (action, weight) in WEIGHTS {
-            if weight > 20 || self.rng.u8(..3) > 0 {
-                bag.extend((0..weight).map(|_| action));
-            }
-        }
+        let bag = fill_bag(&mut self.rng, &WEIGHTS);
         for _ in 0..self.rng.u32(20..160) {
             let action = *self.rng.choice(&bag).unwrap();
             self.trace.push(action);
