@@ -16,6 +16,9 @@ use crate::{
     tasks::Pauses,
 };
 
+/// A node that is slow to give a response again does not keep its caller from hearing that it is lost.
+const REFETCH_TIME: Duration = Duration::from_secs(30);
+
 pub(super) struct Keys<'a>(&'a Account);
 
 pub(super) enum KeyState {
@@ -65,7 +68,9 @@ impl<'a> Keys<'a> {
             };
             match host.tasks.see_through(look).await? {
                 (_, Some(held)) => return Ok(KeyState::Claimed(held, None)),
-                (Known::Answered(answer), _) => return Ok(KeyState::Answered(answer)),
+                (Known::Answered(answer), _) => {
+                    return Ok(KeyState::Answered(self.refetch(answer).await));
+                }
                 (Known::Conflict, _) => {
                     return Err(Error::KeyConflict { key: excerpt(&claim.key) });
                 }
@@ -98,6 +103,17 @@ impl<'a> Keys<'a> {
             }
             pauses.next().await;
         }
+    }
+
+    /// A response that has left the store may still be with its node.
+    async fn refetch(&self, answer: Answer) -> Answer {
+        let fetch = async {
+            let receipt = &answer.bill.receipt.as_ref().filter(|_| answer.is_lost())?.receipt;
+            let session = self.0.host.store.session(receipt.session_id).await.ok()??;
+            let fetched = SessionCall::look_up(&self.0.host, &session, receipt.call);
+            tokio::time::timeout(REFETCH_TIME, fetched).await.ok()?.ok()
+        };
+        fetch.await.unwrap_or(answer)
     }
 
     /// The answer to a call whose caller is gone, or `None` if it never ran, or why that is not known.

@@ -181,7 +181,13 @@ async fn a_large_keyed_response_is_given_again_with_its_headers() {
         assert!(response.bytes().await.unwrap() == vec![7; 20 * MIB]);
     }
     assert_eq!(heads[0], heads[1]);
-    settle(&scene, agent, 1).await;
+
+    // These push it out of the agent's store, and the node still has it.
+    for key in ["2", "3", "4", "5", "large"] {
+        let response = agent.request_with("GET", &url, &[], "", &CallOptions::keyed(key)).await;
+        assert_eq!(response.unwrap().bytes().await.unwrap().len(), 20 * MIB);
+    }
+    settle(&scene, agent, 5).await;
 }
 
 #[tokio::test]

@@ -194,7 +194,7 @@ impl Delivery {
 
     /// Whether it is a failure that says nothing of the operator.
     pub(super) fn is_callers_fault(&self) -> bool {
-        let is_mistake = |status| matches!(status, 400..500) && !matches!(status, 401 | 408 | 429);
+        let is_mistake = |status| matches!(status, 300..500) && !matches!(status, 401 | 408 | 429);
         match (&self.body, &self.head, self.receipt.receipt.outcome) {
             (Body::Whole(_), Some(head), Outcome::Failed) => is_mistake(head.status),
             (Body::Whole(body), None, Outcome::Failed) => match Transcript::read(body) {

@@ -138,7 +138,8 @@ impl ExactCall {
         let Reply { status, settlement, content } = reply;
         let served = match &content {
             Content::Tool { is_error, .. } => !is_error,
-            Content::Http(_) => status < 400,
+            // A redirect that names no settlement may be free, and counts as paid only if it does.
+            Content::Http(_) => status < 300 || status < 400 && settlement.is_some(),
             Content::Rejected(_) | Content::Nothing(_) => false,
         };
         let paid = served || settlement.as_ref().is_some_and(|settled| settled.success);
