@@ -8,6 +8,7 @@ library Fading {
     uint256 private constant PER_DAY = 977_159_968_434_245_955;
 
     /// @return left The part of `ONE` that is left after that many days.
+    // slither-disable-next-line divide-before-multiply (each product of two fixed-point numbers must be scaled back)
     function leftAfter(uint256 elapsedDays) internal pure returns (uint256 left) {
         left = ONE;
         // No factor is above `ONE`.
