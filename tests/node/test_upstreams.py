@@ -76,6 +76,33 @@ def test_an_http_server_is_sold_across_its_restart(devnet: Devnet) -> None:
         assert str(agent.spent) == "0.02 USDC"
 
 
+def test_a_server_with_no_handshake_is_sold(devnet: Devnet) -> None:
+    port = free_port()
+
+    class NewestOnly(BaseHTTPRequestHandler):
+        """Leaves the official server only its revision 2026-07-28."""
+
+        def do_POST(self) -> None:
+            body = self.rfile.read(int(self.headers["content-length"]))
+            if json.loads(body)["method"] == "initialize":
+                self.send_error(400)
+                return
+            url = f"http://127.0.0.1:{port}/mcp"
+            answer = devnet.http.post(url, content=body, headers=dict(self.headers))
+            self.send_response(answer.status_code)
+            self.send_header("content-type", answer.headers["content-type"])
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+    with listening(OFFICIAL, port), ThreadingHTTPServer(("127.0.0.1", 0), NewestOnly) as front:
+        threading.Thread(target=front.serve_forever, daemon=True).start()
+        options = [*PRICE, "--mcp", f"http://127.0.0.1:{front.server_port}"]
+        with running_node(devnet, *options) as node, new_agent(devnet) as agent:
+            assert agent.call(node.url, "add", {"a": 2, "b": 3}).text == "5"
+            assert devnet.http.get(f"{node.url}/services").json()[0]["category"] == "mcp:workshop"
+        front.shutdown()
+
+
 class Download(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         megabytes = int(self.path.strip("/"))
