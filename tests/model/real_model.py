@@ -7,10 +7,14 @@ from pathlib import Path
 import httpx
 import httpx2
 import pytest
-from devnet import ROOT, Devnet, free_port, until
+from apps import selling, serving
+from devnet import ROOT, USDC, Devnet, free_port, until
+from fastapi import FastAPI, HTTPException
+from mcp_servers import FASTMCP
 from nodes import new_agent, running_node
 from openai import BadRequestError, OpenAI
 
+import aioum
 from aioum.httpx2 import Transport
 
 FOLDER = ROOT / ".build/model"
@@ -63,3 +67,54 @@ def test_the_openai_client_buys_from_llama_cpp(devnet: Devnet, llama: str) -> No
         with pytest.raises(BadRequestError):
             ask(model="smollm2", messages=[{"role": "user", "content": "word " * 5000}])
     assert devnet.balance(agent.address) == 1000 * 10**6 - 2000
+
+
+def test_one_node_sells_tools_an_app_and_a_model_for_exactly_what_succeeded(
+    devnet: Devnet, llama: str
+) -> None:
+    app = FastAPI()
+
+    @app.get("/today")
+    def today(city: str) -> dict[str, str]:
+        if city != "Oslo":
+            raise HTTPException(404 if city == "Atlantis" else 503)
+        return {"sky": "clear"}
+
+    key = {"Authorization": f"Bearer {KEY}"}
+    with (
+        serving(app) as api,
+        selling(
+            devnet,
+            {"command": FASTMCP, "price": "0.02 USDC"},
+            {"api": api, "path": "/weather", "price": "0.003 USDC"},
+            {"model": llama, "headers": key, "max_tokens": 24, "price": "0.1 USDC"},
+        ) as node,
+        new_agent(devnet) as agent,
+    ):
+        payees = [node.operator, *(devnet.deployments[n] for n in ("treasury", "stakingManager"))]
+        before = [devnet.balance(payee) for payee in payees]
+
+        agent.call(node.url, "remember", {"note": "milk"})
+        assert agent.call(node.url, "recall", {}).text == "milk"
+        with pytest.raises(aioum.ToolFailed):
+            agent.call(node.url, "remember", {"nothing": 1})
+
+        cities = ["Oslo", "Atlantis", "Oslo", "Bergen", "Oslo"]
+        forecasts = [agent.request("GET", f"{node.url}/weather/today?city={c}") for c in cities]
+        assert [forecast.status_code for forecast in forecasts] == [200, 404, 200, 503, 200]
+
+        paying = httpx2.Client(transport=Transport(agent))
+        ask = OpenAI(base_url=f"{node.url}/v1", api_key="unused", http_client=paying).chat
+        answer = ask.completions.create(model="smollm2", messages=QUESTION, temperature=0)
+        assert "Paris" in answer.choices[0].message.content
+        assert list(ask.completions.create(model="smollm2", messages=QUESTION, stream=True))
+        with pytest.raises(BadRequestError):
+            too_long = [{"role": "user", "content": "word " * 5000}]
+            ask.completions.create(model="smollm2", messages=too_long)
+        reports = agent.close()
+
+        bill = 2 * 20_000 + 3 * 3_000 + 2 * 100_000
+        assert devnet.balance(agent.address) == 1000 * USDC - bill
+        assert sum(int(report.spent) for report in reports) == bill
+        earned = [devnet.balance(payee) - old for payee, old in zip(payees, before, strict=True)]
+        assert earned == [bill * 85 // 100, bill * 5 // 100, bill * 10 // 100]

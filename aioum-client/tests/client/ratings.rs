@@ -21,6 +21,20 @@ async fn a_callers_wrong_requests_are_not_rated() {
 }
 
 #[tokio::test]
+async fn a_callers_wrong_arguments_are_not_rated() {
+    let scene = scene!();
+    let agent = scene.agent("10 USDC").await;
+    let plain = CallOptions::default();
+    scene.echo(&agent).await.unwrap();
+    for _ in 0..6 {
+        agent.call_json(&scene.shop.url(), "echo", r#"{"txet":1}"#, &plain).await.unwrap_err();
+    }
+    scene.shop.call(&agent, "fail", &plain).await.unwrap_err();
+    agent.close().await.unwrap();
+    assert_eq!(scene.scores().await, [50]);
+}
+
+#[tokio::test]
 async fn a_rating_that_the_settlement_left_out_is_sent_apart() {
     let scene = scene!();
     let agent = scene.agent("10 USDC").await;
