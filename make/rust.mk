@@ -13,11 +13,11 @@ rust-lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
 # Every crate that the core links is listed, so a new one has to be looked at: none may do IO, read
-# a clock, draw randomness or be async.
+# a clock, draw randomness or be async. aioum-core/clippy.toml keeps it from the same in std.
 core-is-pure:
 	cargo tree --locked -p aioum-core -e normal,no-proc-macro --target x86_64-unknown-linux-gnu \
 		--prefix none --format '{p}' | cut -d' ' -f1 | LC_ALL=C sort -u | diff aioum-core/dependencies.txt -
-	! grep -rnE 'std::(env|fs|io|net|process|thread|time)|\basync fn|\bHash(Map|Set)\b' aioum-core/src
+	! grep -rnw async aioum-core/src --include '*.rs' | grep -v '^[^ ]* *//'
 
 # The node's suite runs on each store. What it skips the second time has chosen a store itself.
 rust-test: contracts-tools
