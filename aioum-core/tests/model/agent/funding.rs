@@ -75,7 +75,8 @@ impl World {
             Trust::Unsettled { .. } => Some(Next::Wait),
             Trust::Refused(_) | Trust::Oversized(_) => {
                 self.ghost.reach(Situation::OperatorRefused);
-                Some(Next::Leave)
+                // A result that came after its close is counted in that session's next round.
+                Some(if standing.outstanding().is_empty() { Next::Leave } else { Next::Wait })
             }
         }
     }
