@@ -341,6 +341,8 @@ impl Closing {
             && books.now.as_secs() <= record.closed_at + RESULT_SECONDS;
         if self.verdict.is_final && !may_be_made_good {
             record.phase = Phase::Final;
+            // Until now a reorg could reopen it, and let a top-up land.
+            record.fee_pending = 0;
             self.finish(Action::Finished);
         } else {
             self.rest(books.now);

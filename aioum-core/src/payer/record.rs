@@ -146,8 +146,6 @@ impl SessionRecord {
     pub fn observe(&mut self, session: &Session) {
         if session.deposited > self.deposited {
             self.fees_paid += core::mem::take(&mut self.fee_pending);
-        } else if session.status.is_closed() {
-            self.fee_pending = 0;
         }
         self.status = session.status;
         self.deadline = session.deadline;
