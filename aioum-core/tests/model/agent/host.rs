@@ -352,7 +352,7 @@ impl World {
         received: Option<B256>,
     ) -> Checked {
         let sent = Try { operation, call, payment, received, is_awaited: true };
-        self.network.push(Message::Try(sent));
+        self.network.push(Message::Try(sent.into()));
         self.check_sent(&sent)
     }
 

@@ -24,8 +24,14 @@ pub struct Try {
     pub is_awaited: bool,
 }
 
+impl Try {
+    fn stray(self) -> Box<Self> {
+        Box::new(Self { is_awaited: false, ..self })
+    }
+}
+
 pub enum Message {
-    Try(Try),
+    Try(Box<Try>),
     Settle(SessionId),
     ReadChain(SessionId, Finality),
     Relay(SessionId, Box<Relayed>),
@@ -37,12 +43,12 @@ impl World {
         match self.take_message() {
             None => {}
             Some(Message::Try(sent)) if self.is_reachable(sent.payment.session_id) => {
-                self.serve(sent)
+                self.serve(*sent)
             }
             Some(Message::Try(sent)) => {
                 let refused = TryResult::Failed(Failure::NotConnected("refused".into()));
                 let result = if self.rng.bool() { refused } else { wire::no_answer() };
-                self.answer(sent, result);
+                self.answer(*sent, result);
             }
             Some(Message::Settle(id)) => {
                 if self.is_reachable(id) {
@@ -80,9 +86,9 @@ impl World {
         match self.take_message() {
             None => {}
             Some(Message::Try(sent)) => {
-                self.answer(sent, wire::no_answer());
+                self.answer(*sent, wire::no_answer());
                 if sent.is_awaited && self.rng.bool() {
-                    self.network.push(Message::Try(Try { is_awaited: false, ..sent }));
+                    self.network.push(Message::Try(sent.stray()));
                 }
             }
             Some(Message::Settle(id)) => self.reply(id, Event::Done),
@@ -104,7 +110,7 @@ impl World {
     /// A request that has reached a node before reaches it again.
     pub fn repeat_one(&mut self) {
         let copy = self.rng.choice(&self.nodes.heard).copied();
-        self.network.extend(copy.map(|sent| Message::Try(Try { is_awaited: false, ..sent })));
+        self.network.extend(copy.map(|sent| Message::Try(sent.stray())));
     }
 
     /// The host has died, and only what it had sent to a node lives on.
