@@ -155,8 +155,9 @@ impl Quoter {
         let unreachable = |error| transport::unreachable(&request.url, error);
         let client = self.account.host.http_for(&order.target)?;
         let ask = || request.build(client).send();
-        let reply =
-            ask.retry(FEW_TRIES).when(reqwest::Error::is_connect).await.map_err(unreachable)?;
+        // A safe method may be sent again, as after a full server has closed an idle connection.
+        let may_repeat = |error: &reqwest::Error| error.is_connect() || request.method.is_safe();
+        let reply = ask.retry(FEW_TRIES).when(may_repeat).await.map_err(unreachable)?;
         let head = transport::head_of(&reply);
         let source = if head.status == 402 {
             let headers = reply.headers().clone();
