@@ -490,6 +490,11 @@ aioum_status aioum_authorization_new(const aioum_domain *domain,
                                      uint64_t expires,
                                      aioum_authorization **out);
 
+// The same deposit with the fee that a facilitator asks for, given its answer to GET /health.
+aioum_status aioum_authorization_for_facilitator(const aioum_authorization *authorization,
+                                                 aioum_slice health,
+                                                 aioum_authorization **out);
+
 // Adds `amount` to the same session, which holds `deposited` so far.
 aioum_status aioum_authorization_top_up(const aioum_authorization *authorization,
                                         aioum_str deposited,
@@ -705,6 +710,11 @@ aioum_status aioum_payer_set_deposited(const aioum_payer *payer, aioum_str depos
 
 // For the node: take what was billed, and refund the rest.
 aioum_status aioum_payer_settle(const aioum_payer *payer, aioum_request **out);
+
+// The same, with a rating from 0 to 100 for the node to send along.
+aioum_status aioum_payer_settle_and_rate(const aioum_payer *payer,
+                                         uint8_t score,
+                                         aioum_request **out);
 
 // For a facilitator, if the node does not settle: stop the deadline from being renewed.
 aioum_status aioum_payer_request_close(const aioum_payer *payer, aioum_request **out);

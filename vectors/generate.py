@@ -158,7 +158,8 @@ def session(chain_id: int, session_key: str, deposit: int) -> Json:
         **transfers(deposit, session_id),
         "permitDigest": hex_of(digest(permit)),
         "openDigest": hex_of(digest(opening)),
-        "withFee": {"relay": relay, "amount": str(fee)} | transfers(deposit + fee, digest(with_fee)),
+        "withFee": {"relay": relay, "amount": str(fee)}
+        | transfers(deposit + fee, digest(with_fee)),
     }
 
 

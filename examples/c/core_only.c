@@ -87,17 +87,20 @@ static aioum_node *verify_node(const aioum_domain *domain, aioum_offer *offer) {
 /* The wallet's one signature. */
 static void deposit(const aioum_domain *domain, const aioum_terms *terms, const aioum_signer *wallet) {
     aioum_token_domain usdc = {"USD Coin", "2"};
-    aioum_authorization *authorization;
+    aioum_authorization *without_fee, *authorization;
     aioum_signing_request *to_sign;
     aioum_signature signature;
     aioum_request *request;
-    check(aioum_authorization_new(domain, "USDC", terms, &usdc, time(NULL) + 3600, &authorization));
+    check(aioum_authorization_new(domain, "USDC", terms, &usdc, time(NULL) + 3600, &without_fee));
+    exchange("facilitatorUrl", "/health", NULL);
+    check(aioum_authorization_for_facilitator(without_fee, REPLY, &authorization));
     check(aioum_authorization_signing_request(authorization, &to_sign));
     check(aioum_signer_sign_digest(wallet, &to_sign->digest, &signature));
     check(aioum_authorization_signed(authorization, (aioum_slice){signature.bytes, 65}, &request));
     post_and_free("facilitatorUrl", request);
     aioum_signing_request_free(to_sign);
     aioum_authorization_free(authorization);
+    aioum_authorization_free(without_fee);
 }
 
 static aioum_payer *open_session(const aioum_signer *wallet) {
@@ -160,7 +163,7 @@ int main(int argc, char **argv) {
     aioum_payer *payer = open_session(wallet);
     call(payer);
     aioum_request *settle;
-    check(aioum_payer_settle(payer, &settle));
+    check(aioum_payer_settle_and_rate(payer, 100, &settle));
     post_and_free("nodeUrl", settle);
 
     aioum_payer_free(payer);

@@ -45,8 +45,10 @@ payer = aioum.Payer(
 )
 usdc = aioum.TokenDomain("USD Coin", "2")
 authorization = aioum.Authorization(domain, "USDC", terms, usdc, expires=int(time.time()) + 3600)
+facilitator = deployments["facilitatorUrl"].rstrip("/")
+authorization = authorization.for_facilitator(http.get(f"{facilitator}/health").content)
 signature = wallet.sign(authorization.signing_request())
-post(deployments["facilitatorUrl"], authorization.signed(signature)).raise_for_status()
+post(facilitator, authorization.signed(signature)).raise_for_status()
 
 request = payer.call("wordcount", {"text": "pay per call"})
 reply = post(node, request)
@@ -55,4 +57,4 @@ answer = payer.receive(
 )
 print(answer.ending.name, answer.response)
 
-post(node, payer.settle()).raise_for_status()
+post(node, payer.settle_and_rate(100)).raise_for_status()

@@ -76,6 +76,12 @@ def test_sessions(case: Case) -> None:
     assert {name: request.digest for name, request in requests.items()} == {
         name: unhex(case[name]) for name in requests
     }
+    fee = case["withFee"]
+    health = {"ok": True, "relayer": fee["relay"], "fee": fee["amount"]}
+    with_fee = opening.for_facilitator(json.dumps(health).encode())
+    assert with_fee.signing_request().digest == unhex(fee["eip3009Digest"])
+    with pytest.raises(aioum.InvalidArgument, match="above the limit"):
+        opening.for_facilitator(json.dumps(health | {"fee": "100001"}).encode())
     top_up = opening.top_up(5, 7, expires).signed(bytes(65))
     assert top_up.path == "/topup/eip3009"
     assert json.loads(top_up.body)["topUp"] == {

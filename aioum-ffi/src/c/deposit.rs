@@ -122,6 +122,19 @@ pub extern "C" fn aioum_authorization_new(
     })
 }
 
+/// The same deposit with the fee that a facilitator asks for, given its answer to GET /health.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_authorization_for_facilitator(
+    authorization: Option<&Authorization>,
+    health: aioum_slice,
+    out: Option<&mut MaybeUninit<Box<Authorization>>>,
+) -> aioum_status {
+    give(out, || {
+        let authorization = required("authorization", authorization)?;
+        authorization.for_facilitator(health.bytes("health")?).map(Box::new)
+    })
+}
+
 /// Adds `amount` to the same session, which holds `deposited` so far.
 #[unsafe(no_mangle)]
 pub extern "C" fn aioum_authorization_top_up(

@@ -166,6 +166,16 @@ pub extern "C" fn aioum_payer_settle(
     give(out, || Ok(Box::new(required("payer", payer)?.settle())))
 }
 
+/// The same, with a rating from 0 to 100 for the node to send along.
+#[unsafe(no_mangle)]
+pub extern "C" fn aioum_payer_settle_and_rate(
+    payer: Option<&Payer>,
+    score: u8,
+    out: Option<&mut MaybeUninit<Box<Request>>>,
+) -> aioum_status {
+    give(out, || required("payer", payer)?.settle_and_rate(score).map(Box::new))
+}
+
 /// For a facilitator, if the node does not settle: stop the deadline from being renewed.
 #[unsafe(no_mangle)]
 pub extern "C" fn aioum_payer_request_close(

@@ -3,11 +3,12 @@
 use aioum_core::{
     Asset, SessionId, Terms, Timestamp, TopUp, Units,
     funding::{self, Deposit, Pull, TokenDomain},
+    relay::RelayHealth,
 };
 
 use super::{Request, SigningRequest};
 use crate::{
-    Result,
+    AioumError, Result,
     types::{Domain, Uint256},
 };
 
@@ -40,6 +41,16 @@ impl Authorization {
         Ok(Self(funding::Authorization { domain, asset, deposit, relay_fee: None, pull, expires }))
     }
 
+    /// The same deposit with the fee that a facilitator asks for, given its answer to `GET /health`.
+    /// A fee above 0.10 is refused.
+    pub fn for_facilitator(&self, health: &[u8]) -> Result<Self> {
+        let health: RelayHealth = serde_json::from_slice(health).map_err(|error| {
+            AioumError::argument(format!("that is no facilitator's answer to /health: {error}"))
+        })?;
+        let relay_fee = health.relay_fee().map_err(AioumError::argument)?;
+        Ok(Self(funding::Authorization { relay_fee, ..self.0.clone() }))
+    }
+
     /// Adds `amount` to the same session, which holds `deposited` so far.
     pub fn top_up(&self, deposited: Units, amount: Units, expires: Timestamp) -> Result<Self> {
         let terms = *self.0.deposit.terms();
@@ -64,7 +75,7 @@ impl Authorization {
 pub struct PermitRequests {
     /// The token's EIP-2612 permit.
     pub permit: SigningRequest,
-    /// The terms, which need no signature if the payer sends the transaction.
+    /// The terms and the deadline, which need no signature if the payer sends the transaction.
     pub terms: SigningRequest,
 }
 

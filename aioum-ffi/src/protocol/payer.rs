@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use aioum_core::{
     Address, Call, CallId, Hello, Operation, Outcome, PayerConfig, SessionId, Tally, Units,
     decimal,
-    relay::{Reclaim, Relayed},
+    relay::{Reclaim, Relayed, SettlementRating},
     response_hash,
     wire::{CancelRequest, Reply, SettleRequest, ToolCall},
 };
@@ -211,6 +211,14 @@ impl Payer {
         Request::json("/settle", &SettleRequest::from(self.state().close_request()))
     }
 
+    /// The same, with a rating from 0 to 100 for the node to send along. It is void if the node
+    /// takes more than was billed.
+    pub fn settle_and_rate(&self, score: u8) -> Result<Request> {
+        let payer = self.state();
+        let rating = Some(SettlementRating::new(&payer, checked_score(score)?));
+        Ok(Request::json("/settle", &SettleRequest { rating, ..payer.close_request().into() }))
+    }
+
     /// For a facilitator, if the node does not settle: stop the deadline from being renewed.
     pub fn request_close(&self) -> Request {
         Relayed::RequestClose(self.state().close_request()).into()
@@ -223,10 +231,7 @@ impl Payer {
 
     /// For a facilitator, once the session has closed: rate its operator from 0 to 100.
     pub fn rate(&self, score: u8) -> Result<Request> {
-        if score > 100 {
-            return Err(AioumError::argument(format!("a score is from 0 to 100, not {score}")));
-        }
-        Ok(Relayed::Rate(self.state().rating(score)).into())
+        Ok(Relayed::Rate(self.state().rating(checked_score(score)?)).into())
     }
 }
 
@@ -252,4 +257,11 @@ impl Saved {
 
 fn damaged(reason: impl std::fmt::Display) -> AioumError {
     AioumError::StoreFailed { message: format!("the saved session is damaged: {reason}") }
+}
+
+fn checked_score(score: u8) -> Result<u8> {
+    if score > 100 {
+        return Err(AioumError::argument(format!("a score is from 0 to 100, not {score}")));
+    }
+    Ok(score)
 }

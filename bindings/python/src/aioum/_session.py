@@ -120,6 +120,16 @@ class Authorization:
         )
 
     @translated
+    def for_facilitator(self, health: bytes) -> Authorization:
+        """The same deposit with a facilitator's fee, given its answer to ``GET /health``.
+
+        A fee above 0.10 is refused.
+        """
+        with_fee = Authorization.__new__(Authorization)
+        with_fee._deposit = self._deposit.for_facilitator(health)
+        return with_fee
+
+    @translated
     def top_up(self, deposited: int, amount: int, expires: int) -> Authorization:
         """Adds `amount` to the same session, which holds `deposited` so far."""
         more = Authorization.__new__(Authorization)
@@ -238,6 +248,11 @@ class Payer:
     def settle(self) -> Request:
         """For the node: take what was billed, and refund the rest."""
         return Request(self._payer.settle())
+
+    @translated
+    def settle_and_rate(self, score: int) -> Request:
+        """The same, with a rating from 0 to 100 for the node to send along."""
+        return Request(self._payer.settle_and_rate(score))
 
     def request_close(self) -> Request:
         """For a facilitator, if the node does not settle: stop the deadline from being renewed."""

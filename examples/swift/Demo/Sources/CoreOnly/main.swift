@@ -42,9 +42,11 @@ let terms = Terms(
 let payer = try Payer(
     node: verified, sessionId: sessionId(domain: domain, terms: terms), sessionKey: sessionKey,
     price: offer.price, deposited: terms.deposit, window: offer.price)
+let health = try await URLSession.shared.data(from: facilitator.appendingPathComponent("health")).0
 let authorization = try Authorization(
     domain: domain, asset: .usdc, terms: terms, token: TokenDomain(name: "USD Coin", version: "2"),
-    expires: UInt64(Date().timeIntervalSince1970) + 3600)
+    expires: UInt64(Date().timeIntervalSince1970) + 3600
+).forFacilitator(health: health)
 let signature = try await wallet.sign(authorization.signingRequest())
 try await post(authorization.signed(signature: signature), to: facilitator)
 
@@ -52,4 +54,4 @@ let request = try payer.call(tool: "wordcount", arguments: #"{"text": "pay per c
 let answer = try payer.receive(request, reply: await post(request, to: node))
 print(answer.ending, answer.response)
 
-try await post(payer.settle(), to: node)
+try await post(payer.settleAndRate(score: 100), to: node)
