@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 
 use aioum_core::{Address, Amount, SessionId, U256, Units, decimal};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::DisputeStatus;
 use crate::{At, Chain, Error, contracts::DisputeManager};
+
+/// Few enough for a public RPC endpoint.
+const READS_AT_ONCE: usize = 4;
 
 /// Where a dispute stands, and what its verdict has moved.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -33,22 +37,20 @@ pub struct DisputeReport {
 impl Chain {
     /// How many disputes have been raised. Their numbers run from 1 to this.
     pub async fn dispute_count(&self) -> Result<u64, Error> {
-        Ok(self.raised().await?.len() as u64)
+        let count = self.call(self.deployments().dispute_manager, DisputeManager::disputeCountCall);
+        Ok(count.await?.try_into().unwrap_or(u64::MAX))
     }
 
     /// The disputes that a client has raised, by number, each with the operator that it is against.
     pub async fn disputes_of(&self, client: Address) -> Result<BTreeMap<u64, Address>, Error> {
-        let own = self.raised().await?.into_iter().filter(|raised| raised.client == client);
-        Ok(own.map(|raised| (raised.disputeId.saturating_to(), raised.operator)).collect())
-    }
-
-    async fn raised(&self) -> Result<Vec<DisputeManager::DisputeRaised>, Error> {
-        let filter = crate::LogFilter {
-            contracts: vec![self.deployments().dispute_manager],
-            topics: vec![vec![<DisputeManager::DisputeRaised as crate::SolEvent>::SIGNATURE_HASH]],
+        let manager = self.deployments().dispute_manager;
+        let ids = self.call(manager, DisputeManager::disputesOfCall { client }).await?;
+        let read = |id: U256| async move {
+            let found =
+                self.call(manager, DisputeManager::getDisputeCall { disputeId: id }).await?;
+            Ok((id.saturating_to(), found.operator))
         };
-        let logs = self.logs(&filter, 0..=self.head().await?.number).await?;
-        Ok(logs.iter().filter_map(crate::Log::decode).collect())
+        stream::iter(ids).map(read).buffered(READS_AT_ONCE).try_collect().await
     }
 
     /// The dispute of that number, if there is one.
