@@ -17,6 +17,7 @@ import aioum
 import aioum.httpx
 
 KEY = "d41d8cd98f00b204e980"
+GOLD = {"X-Tier": "gold"}
 app = FastAPI()
 reached: list[str] = []
 
@@ -50,6 +51,7 @@ def node(devnet: Devnet) -> Iterator[Node]:
             {"api": url, "price": "0.001 USDC", "headers": headers},
             {"api": f"{url}/dear", "path": "/dear", "price": "0.1 USDC"},
             {"api": f"{by_name}/reports/full", "path": "/premium", "price": "0.1 USDC"},
+            {"api": f"{url}?plan=gold", "path": "/gold", "price": "1 USDC", "headers": GOLD},
         ]
         with selling(devnet, *services, STAGE="development", SIGNER=KEY) as node:
             yield node
@@ -85,6 +87,17 @@ def test_a_session_pays_the_price_of_the_route_that_runs(devnet: Devnet, node: N
         for target in ["/dear", "/premium"]:
             assert agent.request("POST", node.url + target).json() == "the dear answer"
         assert str(agent.spent) == "0.204 USDC"
+
+
+def test_a_buyer_cannot_bring_a_dearer_listings_query_or_header(node: Node) -> None:
+    for query, headers, status in [
+        ("?plan=gold", {}, 400),
+        ("?a=1;PL%41N=G%6Fld", {}, 400),
+        ("", GOLD, 400),
+        ("", {"X_Tier": "free, Gold"}, 400),
+        ("?plan=free", {"X-Tier": "free"}, 402),
+    ]:
+        assert send(node, f"/dearest{query}", headers)[0].status == status, (query, headers)
 
 
 def test_a_buyer_cannot_speak_as_the_apps_proxy(devnet: Devnet, node: Node) -> None:

@@ -9,7 +9,7 @@ use axum::{
 };
 
 use super::{Service, Terms, path::Route};
-use crate::{HttpApi, Limits, Model, upstream::Answer};
+use crate::{HttpApi, Limits, Model, Upstream, upstream::Answer};
 
 /// An HTTP API, and the path that it is sold under.
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub(crate) struct Mount {
     pub api: HttpApi,
     path: String,
     reserved: Vec<Reserved>,
+    /// Other listings of the same routes, which differ in the headers or the query that they add.
+    variants: Vec<Variant>,
 }
 
 /// A part of a mount that has the price of another listing.
@@ -26,6 +28,12 @@ struct Reserved {
     /// Relative to the mount.
     route: Route,
     /// Where the node sells it.
+    sold_at: String,
+}
+
+#[derive(Debug)]
+struct Variant {
+    upstream: Upstream,
     sold_at: String,
 }
 
@@ -38,7 +46,13 @@ impl Mount {
         own: &Service,
         services: &[Service],
     ) -> Self {
-        let mut mount = Self { terms, api: api.clone(), path: path.into(), reserved: Vec::new() };
+        let mut mount = Self {
+            terms,
+            api: api.clone(),
+            path: path.into(),
+            reserved: Vec::new(),
+            variants: Vec::new(),
+        };
         // A model is sold at three exact paths, so it reaches nothing else.
         if api.sold_model().is_none() {
             let others = services.iter().filter(|other| !ptr::eq(*other, own));
@@ -51,6 +65,12 @@ impl Mount {
     fn reserve_for(&mut self, other: &Service) {
         for (path, api) in &other.apis {
             self.reserve(Route::of(path).below(&Route::of(&self.path)), path);
+            let (own, upstream) = (self.api.upstream().url(), api.upstream().clone());
+            if is_same_server(own, upstream.url())
+                && Route::of(own.path()).reaches(&Route::of(upstream.url().path()))
+            {
+                self.variants.push(Variant { upstream, sold_at: format!("{path}/") });
+            }
             let parts: &[&str] = if api.sold_model().is_some() { &Model::PATHS } else { &[""] };
             for part in parts {
                 self.reserve(self.route_to(api.upstream().url(), part), &format!("{path}{part}"));
@@ -93,9 +113,12 @@ impl Mount {
         }
         let routes = Route::readings(self.rest_of(head.uri.path()).unwrap_or_default())?;
         let is_reached = |part: &&Reserved| routes.iter().any(|route| route.reaches(&part.route));
-        match self.reserved.iter().find(is_reached) {
-            Some(Reserved { sold_at, .. }) => Err(format!(
-                "this path may name a route with a price of its own; ask for that under {sold_at}"
+        let is_imitated =
+            |variant: &&Variant| self.api.upstream().is_passed_off_as(&variant.upstream, head);
+        let reserved = self.reserved.iter().find(is_reached).map(|part| &part.sold_at);
+        match reserved.or_else(|| Some(&self.variants.iter().find(is_imitated)?.sold_at)) {
+            Some(sold_at) => Err(format!(
+                "this request may name a route with a price of its own; ask for that under {sold_at}"
             )),
             None => Ok(()),
         }

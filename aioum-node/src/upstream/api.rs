@@ -10,6 +10,7 @@ use tokio::time;
 use super::{
     Answer, Break, Model, Upstream,
     answer::failed,
+    credentials::{is_credential, is_public},
     headers,
     model::{LimitName, ModelRequest},
     watch::Watch,
@@ -155,6 +156,20 @@ impl Upstream {
         is_sold.then(|| (path + &url[url::Position::AfterPath..]).try_into().ok())?
     }
 
+    /// Whether a request brings a header or parameter, such as `plan=gold`, that the operator gives
+    /// to `other` and not to this upstream.
+    pub(crate) fn is_passed_off_as(&self, other: &Self, head: &Parts) -> bool {
+        let own = settings(&self.headers, self.url.query());
+        let brought = settings(&head.headers, head.uri.query());
+        settings(&other.headers, other.url.query()).iter().any(|setting| {
+            let (name, value) = setting;
+            brought.contains(setting)
+                && own.iter().all(|(replaced, _)| replaced != name)
+                && !is_public(name)
+                && !is_credential(name, value)
+        })
+    }
+
     /// The operator's query parameters stand in place of the buyer's.
     pub(super) fn url_of(&self, path: &str, query: Option<&str>) -> Url {
         let mut url = self.url.clone();
@@ -170,6 +185,19 @@ impl Upstream {
         url.set_query((!pairs.is_empty()).then(|| pairs.join("&")).as_deref());
         url
     }
+}
+
+/// The names and values of headers and parameters, in lower case. A parameter's starts with `?`.
+fn settings(headers: &HeaderMap, query: Option<&str>) -> Vec<(String, String)> {
+    let headers = headers.iter().flat_map(|(name, value)| {
+        let values = value.as_bytes().split(|byte| *byte == b',');
+        values.map(|value| (headers::folded(name), String::from_utf8_lossy(value)))
+    });
+    let parameters = query.into_iter().flat_map(|query| query.split(['&', ';'])).map(|pair| {
+        let (_, value) = url::form_urlencoded::parse(pair.as_bytes()).next().unwrap_or_default();
+        (format!("?{}", parameter_name(pair)), value)
+    });
+    headers.chain(parameters).map(|(name, value)| (name, value.trim().to_lowercase())).collect()
 }
 
 /// A parameter's name as the laxest servers read it: ASP.NET in any case, PHP and Express up to a

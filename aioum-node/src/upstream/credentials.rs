@@ -48,8 +48,13 @@ const MOST_CONSONANTS: usize = 5;
 /// It has to if the name says so, as `X-Api-Key` does, or if the value is not made of words and
 /// small numbers, as `production` and `eu-west-1` are.
 pub fn is_credential(name: &str, value: &str) -> bool {
-    let is_public = || words(name).any(|word| PUBLIC.contains(&word.as_str()));
-    has_credential_word(name) || (!is_public() && (has_credential_word(value) || !is_plain(value)))
+    has_credential_word(name)
+        || (!is_public(name) && (has_credential_word(value) || !is_plain(value)))
+}
+
+/// Whether a name is about the form of a request, as `Accept` and `api-version` are.
+pub(super) fn is_public(name: &str) -> bool {
+    words(name).any(|word| PUBLIC.contains(&word.as_str()))
 }
 
 fn has_credential_word(text: &str) -> bool {

@@ -158,7 +158,7 @@ fn end_to_end(headers: &HeaderMap, passes: impl Fn(&str) -> bool) -> HeaderMap {
 }
 
 /// Under CGI, WSGI and PHP, `X_Real_IP` is the same header as `X-Real-IP`.
-fn folded(name: &HeaderName) -> String {
+pub(super) fn folded(name: &HeaderName) -> String {
     name.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }
 
