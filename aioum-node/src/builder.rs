@@ -264,11 +264,19 @@ impl NodeBuilder {
         let roster =
             Roster::new(self.services, &late, registered.clone(), chain.deployments().clone());
         let cashier = match self.facilitator {
-            Some(url) => Cashier::open(sender, till.clone(), url, &self.state_dir).await?,
+            Some(url) => Cashier::open(sender, till.clone(), url).await?,
             None => None,
         };
         let recovery = cashier.clone().map(exact::recover);
-        let app = Arc::new(App::new(chain, registered, roster, till, cashier, self.behind_tls));
+        let app = Arc::new(App::new(
+            chain,
+            registered,
+            roster,
+            till,
+            cashier,
+            &self.state_dir,
+            self.behind_tls,
+        ));
         tokio::spawn(app.halt.clone().run_until_cancelled_owned(evictor.run()));
         tokio::spawn(app.halt.clone().run_until_cancelled_owned(defender.run()));
         let shared = app.clone();

@@ -16,13 +16,13 @@ pub struct Limits {
     pub max_running_calls: usize,
     /// How long a response is kept for retries. The default is an hour.
     pub response_ttl: Duration,
-    /// The longest response that is kept. The default is 8 MiB.
+    /// The longest response that is kept. The default is 1 GiB.
     pub max_stored_response_bytes: usize,
-    /// The most that one replica's kept responses may take; the oldest go first. The default is
-    /// 256 MiB.
+    /// The most that one replica's responses may take in the ledger; the oldest go first. The
+    /// default is 2 GiB.
     pub max_stored_bytes: u64,
-    /// The most disk that longer responses may take while they wait for an x402 settlement and
-    /// are sent. The default is 1 GiB.
+    /// The most disk that long responses of APIs may take while they are sent and kept. Only those
+    /// that have been delivered make room. The default is 4 GiB.
     pub max_spooled_bytes: u64,
     /// How long the node serves on without having seen the chain. The default is 60 seconds.
     pub max_chain_lag: Duration,
@@ -42,9 +42,9 @@ impl Default for Limits {
             max_body_bytes: 16 << 20,
             max_running_calls: 2048,
             response_ttl: Duration::from_secs(3600),
-            max_stored_response_bytes: 8 << 20,
-            max_stored_bytes: 256 << 20,
-            max_spooled_bytes: 1 << 30,
+            max_stored_response_bytes: 1 << 30,
+            max_stored_bytes: 2 << 30,
+            max_spooled_bytes: 4 << 30,
             max_chain_lag: Duration::from_secs(60),
             drain_timeout: None,
             replica_timeout: Duration::from_secs(10),

@@ -8,10 +8,9 @@ mod purchase;
 mod recovery;
 mod sales;
 mod settle;
-mod spool;
 mod status;
 
-use std::{path::Path, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 use aioum_chain::{Chain, Sender, Url};
 use aioum_core::{
@@ -26,16 +25,13 @@ use aioum_core::{
 use aioum_serve::Turns;
 use tokio::time::sleep;
 
+pub(crate) use self::recovery::recover;
 use self::{
     facilitator::Facilitator,
     purchase::Purchase,
     sales::{Balance, Begun, Sale, Sales, State},
     settle::{Collected, FIRST_PAUSE, LAST_CHANCE, PATIENCE, Settler, Start},
     status::Status,
-};
-pub(crate) use self::{
-    recovery::recover,
-    spool::{Spool, Spools},
 };
 use crate::{Error, sessions::Till};
 
@@ -58,7 +54,6 @@ pub(crate) struct Cashier {
     /// The deployment's USDC, the one asset that has EIP-3009.
     token: TokenDomain,
     sales: Sales,
-    pub spools: Spools,
     /// By [`Purchase::key`].
     turns: Turns<(Address, B256)>,
 }
@@ -106,7 +101,6 @@ impl Cashier {
         sender: Sender,
         till: Arc<Till>,
         facilitator: Url,
-        state_dir: &Path,
     ) -> Result<Option<Arc<Self>>, Error> {
         let chain = sender.chain().clone();
         let Some(token) = chain.eip3009_domain(chain.deployments().usdc).await? else {
@@ -115,8 +109,7 @@ impl Cashier {
         let sales = Sales { store: till.book.journal.store.clone(), limits: till.limits };
         let settler = Settler::new(Facilitator::new(facilitator), sender, till.clone());
         let turns = Turns::default();
-        let spools = Spools::new(state_dir.to_owned(), till.limits.max_spooled_bytes);
-        Ok(Some(Arc::new(Self { chain, till, settler, token, sales, spools, turns })))
+        Ok(Some(Arc::new(Self { chain, till, settler, token, sales, turns })))
     }
 
     /// The same price as an `exact` offer, if its asset allows one.

@@ -162,7 +162,7 @@ impl Sales {
             "UPDATE sales SET state = $2, forget_at = $3, response = $4, response_hash = $5
             WHERE id = $1 AND run = $6";
         let job = move |commit: &mut Commit<'_, '_>| {
-            let placed = response.as_ref().map(|body| commit.responses.place(body));
+            let placed = response.as_ref().and_then(|body| commit.responses.place(body, succeeded));
             let key = placed.as_ref().map(|placed| placed.key);
             commit.responses.keep(commit.db, placed.as_slice())?;
             if !succeeded {

@@ -34,7 +34,13 @@ pub(super) async fn cancel(
         Ok(Ended { receipt, response: Some(response) }) => {
             reply::with_receipt(response.0.into_response(), &receipt)
         }
-        Ok(Ended { receipt, response: None }) => reply::gone(&receipt, RawValue::NULL),
+        Ok(Ended { receipt, response: None }) => {
+            match app.archived_transcript(receipt.receipt.response_hash).await {
+                Ok(Some(transcript)) => reply::with_receipt(transcript, &receipt),
+                Ok(None) => reply::gone(&receipt, RawValue::NULL),
+                Err(refused) => app.refuse(refused),
+            }
+        }
         Err(refused) => app.refuse(refused),
     }
 }

@@ -18,7 +18,7 @@ use super::{
     detach::Detached,
     reply::{self, Asked},
 };
-use crate::exact::{Order, Sold, Spools, Unsold, Work};
+use crate::exact::{Order, Sold, Unsold, Work};
 
 /// Each version's header for a payment, with its header for the settlement.
 const HEADERS: [(&str, &str); 2] = [
@@ -67,7 +67,7 @@ impl App {
         asked: Asked<'_>,
         payment: AnyPayload,
         request_hash: B256,
-        run: impl FnOnce(ServiceId, Address, Spools) -> F + Send + 'static,
+        run: impl FnOnce(ServiceId, Address) -> F + Send + 'static,
     ) -> Result<Sold<T>, Unsold>
     where
         T: Send + 'static,
@@ -80,8 +80,6 @@ impl App {
             return Err(Refused::new(Reason::Forbidden, words).into());
         }
         let order = Order { payment, request_hash, offers: asked.terms.offers.clone() };
-        let spools = cashier.spools.clone();
-        Detached::new(cashier.sell(order, move |id, payer| run(id, payer, spools)), &self.halt)
-            .await
+        Detached::new(cashier.sell(order, run), &self.halt).await
     }
 }

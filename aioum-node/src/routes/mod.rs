@@ -1,6 +1,7 @@
 //! The node's HTTP API.
 
 mod api;
+mod archive;
 mod body;
 mod caller;
 mod control;
@@ -10,7 +11,7 @@ mod info;
 mod mcp;
 mod reply;
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use aioum_chain::Chain;
 use aioum_core::{
@@ -25,6 +26,7 @@ use axum::{
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use self::archive::Archive;
 use crate::{
     Error, Registered,
     exact::Cashier,
@@ -46,6 +48,7 @@ pub(crate) struct App {
     pub halt: CancellationToken,
     pub roster: Roster,
     deployments: Deployments,
+    archive: Arc<Archive>,
     cashier: Option<Arc<Cashier>>,
     behind_tls: bool,
     /// The bytes that request bodies may still take.
@@ -61,11 +64,25 @@ impl App {
         roster: Roster,
         till: Arc<Till>,
         cashier: Option<Arc<Cashier>>,
+        state_dir: &Path,
         behind_tls: bool,
     ) -> Self {
         let (halt, deployments) = (CancellationToken::new(), chain.deployments().clone());
         let body_room = body::room(till.limits.max_body_bytes);
-        Self { registered, till, halt, deployments, roster, cashier, behind_tls, body_room }
+        let folder = state_dir.join(format!("{:x}.answers", registered.operator));
+        let archive = Archive::open(folder, &till.limits);
+        tokio::spawn(halt.clone().run_until_cancelled_owned(archive.clone().keep_expiring()));
+        Self {
+            registered,
+            till,
+            halt,
+            deployments,
+            roster,
+            archive,
+            cashier,
+            behind_tls,
+            body_room,
+        }
     }
 
     /// Says that the node does not sell something, and which services it may belong to.

@@ -1,7 +1,7 @@
 //! One transaction of the node's writer.
 
 use aioum_chain::now;
-use aioum_core::node::Record;
+use aioum_core::{Outcome, node::Record};
 use aioum_sql::{Result, Transaction, params};
 
 use super::{NEVER, Write, earnings, pending_transfers, responses::Queue, rows};
@@ -26,8 +26,10 @@ impl Commit<'_, '_> {
                 Write::Schedule(id, schedule) => rows::reschedule(db, *id, *schedule)?,
                 Write::Record(session, number, record) => {
                     let response = match record {
-                        Record::Finished { response, .. } if !response.is_empty() => {
-                            Some(bodies.push_mut(self.responses.place(response)).key)
+                        Record::Finished { receipt, response } => {
+                            let placed =
+                                self.responses.place(response, receipt.outcome == Outcome::Ok);
+                            placed.map(|placed| bodies.push_mut(placed).key)
                         }
                         _ => None,
                     };

@@ -15,6 +15,8 @@ pub(super) const QUEUES: u64 = 1024;
 const QUEUE_BYTES: u64 = 1 << 52;
 /// About what a row takes beside its body.
 const ROW_BYTES: u64 = 32;
+/// A longer failure is not kept, or calls that cost nothing could push paid answers out.
+const LONGEST_FAILURE: usize = 16 * 1024;
 
 /// Every queue.
 #[derive(Clone, Debug)]
@@ -64,7 +66,11 @@ impl Responses {
     pub fn find(&self, db: &mut Transaction<'_>, key: u64, hash: B256) -> Result<Option<Bytes>> {
         let query = "SELECT body FROM responses WHERE key = $1 AND stored_at >= $2";
         let read = |row: Row<'_>| match (row.get::<Option<&[u8]>>(0)?, &self.shelf) {
-            (None, Some(shelf)) => shelf.get(key),
+            // The ledger is sound though a file cannot be read, so the node goes on.
+            (None, Some(shelf)) => Ok(shelf.get(key).unwrap_or_else(|error| {
+                tracing::error!(%error, "cannot read a stored answer");
+                None
+            })),
             (body, _) => Ok(body.map(Vec::from)),
         };
         let body = db.query_one(query, params![key, self.oldest()], read)?.flatten();
@@ -87,10 +93,14 @@ impl Responses {
 }
 
 impl Queue {
-    pub fn place<'a>(&mut self, body: &'a [u8]) -> Placed<'a> {
+    /// `None` if it is not worth keeping.
+    pub fn place<'a>(&mut self, body: &'a [u8], is_billed: bool) -> Option<Placed<'a>> {
+        if body.is_empty() || (!is_billed && body.len() > LONGEST_FAILURE) {
+            return None;
+        }
         let key = self.end;
         self.end += body.len() as u64 + ROW_BYTES;
-        Placed { key, body }
+        Some(Placed { key, body })
     }
 
     /// Stores them, and deletes the oldest until the queue fits.
@@ -98,7 +108,8 @@ impl Queue {
         let (now, room, mut rows) = (now(), self.all.max_bytes, Vec::with_capacity(new.len()));
         for &Placed { key, body } in new {
             let shelf = self.all.shelf.as_ref().filter(|_| body.len() >= shelf::SHORTEST);
-            shelf.iter().try_for_each(|shelf| shelf.put(key, body))?;
+            // With no file descriptor to spare, the row takes it.
+            let shelf = shelf.filter(|shelf| shelf.put(key, body).is_ok());
             rows.push(*params![key, now, body.len() as u64, shelf.is_none().then_some(body)]);
         }
         db.execute_rows("INSERT INTO responses VALUES $rows", &[], &rows)?;

@@ -159,6 +159,11 @@ impl Rest {
         Ok(piece)
     }
 
+    /// Whether the upstream has said how long the body is.
+    pub fn has_length(&self) -> bool {
+        self.response.headers().contains_key(CONTENT_LENGTH)
+    }
+
     pub fn is_model(&self) -> bool {
         matches!(self.watch, Watch::Model(_))
     }

@@ -386,10 +386,11 @@ async fn an_api_is_paid_for_an_answer_that_succeeds() {
     drop(feed);
     assert_eq!(events.text().await.unwrap(), "data: 2\n\n");
 
-    // A stream is not stored, and the first answer has made room for later ones.
-    for got in [streamed.get(&node).await, old.get(&node).await] {
-        assert_eq!((got.status, settlement(&got).unwrap().success), (410, true));
-    }
+    assert_eq!(streamed.get(&node).await.text(), "data: 1\n\ndata: 2\n\n");
+
+    // The first answer has made room for later ones.
+    let got = old.get(&node).await;
+    assert_eq!((got.status, settlement(&got).unwrap().success), (410, true));
     assert_eq!((backend.count(), shop.paid().await), (4, 2));
 }
 
@@ -413,6 +414,18 @@ async fn a_long_answer_is_paid_for_only_if_it_ends() {
         assert_eq!((got.status, got.body == long.as_bytes()), (status, status == 200));
     }
     assert_eq!(shop.paid().await, 1);
+}
+
+#[tokio::test]
+async fn a_long_answer_is_kept_for_a_repeat_of_its_payment() {
+    let shop = Shop::new(scene!()).await;
+    let node = shop.builder().await.start().await.unwrap();
+    let long = "0123456789".repeat(2_000_000);
+    shop.backend.will_answer(long.clone());
+    let payment = Payment::new(&node).await;
+    drop(payment.request(&node, Method::GET, "/api/x").send().await.unwrap());
+    assert!(payment.get(&node).await.body == long.as_bytes());
+    assert_eq!((shop.backend.count(), shop.paid().await), (1, 1));
 }
 
 #[tokio::test]

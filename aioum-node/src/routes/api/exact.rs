@@ -2,62 +2,62 @@
 
 use std::{sync::Arc, time::Duration};
 
-use aioum_core::wire::{
-    Reason, Refused,
-    http::{End, Head},
-    x402::AnyPayload,
+use aioum_chain::random;
+use aioum_core::{
+    B256,
+    wire::{Reason, Refused, http::End, x402::AnyPayload},
 };
 use axum::{
-    body::{Body, Bytes},
-    http::{
-        HeaderValue,
-        header::{CACHE_CONTROL, CONTENT_LENGTH},
-        request::Parts,
-    },
+    body::Bytes,
+    http::{HeaderValue, header::CACHE_CONTROL, request::Parts},
     response::Response,
 };
-use futures_util::{StreamExt, stream};
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
-use super::{request_hash, respond, stored_response};
+use super::{
+    outlet::Outlet,
+    recording::{Recording, stored_response, transcript, with_length},
+    request_hash, respond,
+    stream::Pump,
+};
 use crate::{
-    Limits,
     catalog::Mount,
-    exact::{Output, Sold, Spool, Spools, Unsold, Work},
+    exact::{Output, Sold, Unsold, Work},
     routes::{App, exact::Channel, reply::Asked},
-    upstream::{Answer, Break},
+    upstream::{Answer, Break, Rest},
 };
 
-/// An answer that waits for its settlement. What does not fit in memory is in the spool.
+/// The ledger holds this and a name for an answer that is in the archive. No transcript starts so.
+const ARCHIVED: &[u8] = b"archived:";
+
+/// An answer that waits for its settlement.
 struct Held {
+    /// Its body is the start of any recording.
     answer: Answer,
-    spool: Option<Spool>,
+    recording: Option<Recording>,
+    /// Its name in the archive, should it go there.
+    name: B256,
 }
 
 pub(super) async fn sell(
-    app: &App,
+    app: &Arc<App>,
     mount: Arc<Mount>,
     asked: Asked<'_>,
     (payment, channel): (AnyPayload, Channel),
     head: Parts,
     body: Bytes,
 ) -> Response {
-    let (hash, limits) = (request_hash(&head, &body).await, app.till.limits);
-    let run = move |_, _, spools: Spools| async move {
-        let held = timeout(limits.call_timeout, forward(&mount, &head, body, &limits, &spools));
-        let held = held.await.unwrap_or(Err(Break::Silent));
-        work(held.unwrap_or_else(|cause| Held { answer: cause.into(), spool: None }))
-    };
+    let (hash, shared) = (request_hash(&head, &body).await, app.clone());
+    let run = move |_, _| async move { work(forward(&shared, &mount, &head, body).await).await };
     match app.sell_exact(asked, payment, hash, run).await {
         Ok(Sold { output, settlement }) => {
-            let response = match output {
-                Output::Fresh(held) => Some(deliver(held, &limits)),
-                Output::Stored(stored) => stored_response(&stored),
+            let mut response = match output {
+                Output::Fresh(held) => deliver(app, held),
+                Output::Stored(stored) => {
+                    repeat(app, &stored).await.unwrap_or_else(|refused| app.refuse(refused))
+                }
             };
-            let damaged =
-                || app.refuse(Refused::new(Reason::Gone, "the stored response is damaged"));
-            let mut response = response.unwrap_or_else(damaged);
             response
                 .headers_mut()
                 .entry(CACHE_CONTROL)
@@ -70,63 +70,97 @@ pub(super) async fn sell(
     }
 }
 
-/// A transfer cannot be taken back, so the answer is read to its end before it. An API's events
-/// may never end, so their first one has to do. A model has half the time of a call to end.
-async fn forward(
-    mount: &Mount,
-    head: &Parts,
-    body: Bytes,
-    limits: &Limits,
-    spools: &Spools,
-) -> Result<Held, Break> {
-    let started = Instant::now();
-    let mut answer = mount.forward(head, body, limits).await;
-    let (mut body, mut spool) = (Vec::from(std::mem::take(&mut answer.body)), None);
-    while let Some(rest) = &mut answer.rest {
-        let may_start = rest.is_events() && !body.is_empty() && rest.is_under_way();
-        let fits = body.len() <= limits.max_stored_response_bytes;
-        let hold = if rest.is_model() && fits { limits.call_timeout / 2 } else { Duration::ZERO };
+/// A transfer cannot be taken back, so the answer is read to its end before it, if that can be.
+async fn forward(app: &App, mount: &Mount, head: &Parts, body: Bytes) -> Held {
+    let (limits, started) = (&app.till.limits, Instant::now());
+    let read = async {
+        let mut answer = mount.forward(head, body, limits).await;
+        let Some(mut rest) = answer.rest.take() else { return Held::new(answer, None) };
+        let mut recording = Recording::new(app, &answer);
+        // An API's events may never end, so their first one has to do.
+        let hold = if rest.is_model() { limits.call_timeout / 2 } else { Duration::ZERO };
+        match read_ahead(&mut rest, &mut recording, started + hold).await {
+            Ok(End::Complete) => Held::new(answer, Some(recording)),
+            Ok(End::Cut) => Held::new(Answer { rest: Some(rest), ..answer }, Some(recording)),
+            Err(cause) => Held::new(rest.explain(cause), None),
+        }
+    };
+    let held = tokio::time::timeout(limits.call_timeout, read).await;
+    held.unwrap_or_else(|_| Held::new(Break::Silent.into(), None))
+}
+
+/// Reads to the end, or else until events are under way and have been held for long enough.
+async fn read_ahead(
+    rest: &mut Rest,
+    recording: &mut Recording,
+    held_until: Instant,
+) -> Result<End, Break> {
+    while recording.is_intact() {
+        let has_body = recording.spool.length() > recording.body_start;
+        let may_start = rest.is_events() && has_body && rest.is_under_way();
         let piece = tokio::select! {
             biased;
-            () = sleep_until(started + hold), if may_start => break,
-            piece = rest.next(), if !may_start || !hold.is_zero() => piece,
+            () = sleep_until(held_until), if may_start => return Ok(End::Cut),
+            piece = rest.next() => piece?,
         };
-        match piece {
-            Err(cause) => return Ok(Held { answer: rest.explain(cause), spool: None }),
-            Ok(None) => answer.rest = None,
-            Ok(Some(piece)) if fits => body.extend_from_slice(&piece),
-            Ok(Some(_)) if rest.is_events() => return Err(Break::Failed),
-            Ok(Some(piece)) => spools.push(&mut spool, &piece).await?,
+        let Some(piece) = piece else { return Ok(End::Complete) };
+        recording.push(&piece).await;
+    }
+    Err(Break::NoRoom)
+}
+
+impl Held {
+    fn new(answer: Answer, recording: Option<Recording>) -> Self {
+        Self { answer, recording, name: random().into() }
+    }
+}
+
+async fn work(mut held: Held) -> Work<Held> {
+    let archived = || [ARCHIVED, held.name.as_slice()].concat().into();
+    let stored = match (&mut held.recording, &held.answer.rest) {
+        (None, _) => transcript(&held.answer),
+        (Some(_), Some(_)) => archived(),
+        (Some(recording), None) => {
+            recording.finish(End::Complete);
+            let short = recording.for_ledger().await;
+            if short.is_none() {
+                recording.archive(held.name).await;
+            }
+            short.unwrap_or_else(archived)
+        }
+    };
+    Work { succeeded: held.answer.billable, stored: Some(stored.into()), output: held }
+}
+
+fn deliver(app: &App, Held { answer, recording, name }: Held) -> Response {
+    let Answer { status, headers, body, rest, .. } = answer;
+    let limits = app.till.limits;
+    match (recording, rest) {
+        (None, _) => respond(status, headers, body.into()),
+        (Some(recording), None) => {
+            let part = recording.body_start..recording.body_end();
+            let length = part.len();
+            let body = Outlet::body_of(recording.spool, part, limits.stream_timeout);
+            with_length(respond(status, headers, body), length)
+        }
+        (Some(recording), Some(rest)) => {
+            let (mut pump, body) = Pump::new(recording, rest, limits);
+            tokio::spawn(app.halt.clone().run_until_cancelled_owned(async move {
+                let is_complete = pump.record().await.end == End::Complete;
+                if is_complete {
+                    pump.recording.archive(name).await;
+                }
+                pump.deliver(is_complete).await;
+            }));
+            respond(status, headers, body)
         }
     }
-    Ok(Held { answer: Answer { body: body.into(), ..answer }, spool })
 }
 
-fn work(held: Held) -> Work<Held> {
-    let Held { answer, spool } = &held;
-    let header = |name: &str| answer.headers.get(name).map(HeaderValue::as_bytes);
-    let head = Head::new(answer.status.as_u16(), header);
-    let transcript =
-        || [&head.to_bytes(), &answer.body[..], &[End::Complete as u8]].concat().into();
-    Work {
-        succeeded: answer.billable,
-        stored: (answer.rest.is_none() && spool.is_none()).then(transcript),
-        output: held,
-    }
-}
-
-fn deliver(Held { answer, spool }: Held, limits: &Limits) -> Response {
-    let Answer { status, mut headers, body, rest, .. } = answer;
-    if let Some(spool) = spool {
-        // With a length, no client takes a part for the whole.
-        headers.insert(CONTENT_LENGTH, (body.len() + spool.length()).into());
-        return respond(status, headers, spool.into_body(body, limits.stream_timeout));
-    }
-    let Some(rest) = rest else { return respond(status, headers, body.into()) };
-    let rest = stream::try_unfold(rest, |mut rest| async move {
-        // The wait since the last piece was for the settlement or the buyer.
-        rest.resume();
-        Ok::<_, Break>(rest.next().await?.map(|piece| (piece, rest)))
-    });
-    respond(status, headers, Body::from_stream(stream::iter([Ok(body)]).chain(rest)))
+async fn repeat(app: &App, stored: &Bytes) -> Result<Response, Refused> {
+    let response = match stored.strip_prefix(ARCHIVED).and_then(|name| name.try_into().ok()) {
+        Some(name) => app.archived_response(name).await?,
+        None => stored_response(stored),
+    };
+    response.ok_or_else(|| Refused::new(Reason::Gone, "the call's whole response is not stored"))
 }

@@ -1,32 +1,33 @@
 //! Every other path: an HTTP API, sold by the request.
 
 mod exact;
+mod outlet;
+mod recording;
 mod stream;
 
 use std::sync::Arc;
 
 use aioum_chain::unblock;
 use aioum_core::{
-    B256, Bytes, Payment,
+    B256, Outcome, Payment, response_hash,
     wire::{
         Reason, Refused, header,
-        http::{self, DELIVERY, End, Head, PAYMENT, STREAM, Transcript, WHOLE},
+        http::{self, DELIVERY, End, PAYMENT, STREAM, WHOLE},
     },
 };
 use axum::{
     Json,
-    body::Body,
+    body::{Body, Bytes},
     extract::{Request, State},
-    http::{
-        HeaderMap, HeaderName, HeaderValue, Method, StatusCode,
-        header::{CONTENT_TYPE, LOCATION},
-        request::Parts,
-    },
+    http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
 use serde_json::value::RawValue;
 
-use self::stream::Recording;
+use self::{
+    recording::{Recording, stored_response, transcript},
+    stream::{Ending, Pump},
+};
 use super::{
     App, Shared,
     body::{READ_INLINE, discard},
@@ -84,7 +85,7 @@ pub(super) async fn serve(State(app): Shared, caller: Caller, request: Request) 
     }
 }
 
-async fn request_hash(head: &Parts, body: &axum::body::Bytes) -> B256 {
+async fn request_hash(head: &Parts, body: &Bytes) -> B256 {
     let (method, uri, bytes) = (head.method.clone(), head.uri.clone(), body.clone());
     let hash = move || {
         let target = uri.path_and_query().map_or("/", |target| target.as_str());
@@ -99,14 +100,14 @@ async fn sell(
     caller: Caller,
     payment: Option<Payment>,
     head: Parts,
-    body: axum::body::Bytes,
+    body: Bytes,
 ) -> Result<Response, Refused> {
     let payment = payment.ok_or_else(reply::unpaid)?;
     let request_hash = request_hash(&head, &body).await;
     let order = Order { payment: &payment, request_hash, private: caller.private };
     let ticket = match app.till.begin(order, &mount.terms.sold_under).await? {
         Start::Run(ticket) => ticket,
-        Start::Ended(ended) => return Ok(replay(ended)),
+        Start::Ended(ended) => return replay(app, ended).await,
     };
     let (shared, mount) = (app.clone(), mount.clone());
     let work = async move {
@@ -117,38 +118,46 @@ async fn sell(
     Detached::new(work, &app.halt).await
 }
 
-async fn deliver(app: &App, ticket: Ticket, answer: Answer) -> Result<Response, Refused> {
-    let Answer { status, headers, billable, body, rest } = answer;
-    let head = Head::new(status.as_u16(), |name| headers.get(name).map(HeaderValue::as_bytes));
-    let mut recording = Recording::new(ticket, &head, app.till.limits);
-    recording.push(&body);
-    let Some(rest) = rest else {
-        let receipt = recording.finish(billable, End::Complete).await?;
-        return Ok(reply::with_receipt(
-            delivery(WHOLE, respond(status, headers, body.into())),
-            &receipt,
-        ));
+async fn deliver(app: &App, ticket: Ticket, mut answer: Answer) -> Result<Response, Refused> {
+    let Some(rest) = answer.rest.take() else {
+        let transcript = transcript(&answer);
+        let hash = response_hash(&transcript);
+        let receipt = ticket.finish(outcome(answer.billable), hash, transcript.into()).await?;
+        let response = respond(answer.status, answer.headers, answer.body.into());
+        return Ok(reply::with_receipt(delivery(WHOLE, response), &receipt));
     };
-    let has_length = headers.contains_key("content-length");
-    let body = stream::start(recording, body, rest, has_length, &app.halt);
-    Ok(delivery(STREAM, respond(status, headers, body)))
+    let (pump, body) = Pump::new(Recording::new(app, &answer), rest, app.till.limits);
+    tokio::spawn(app.halt.clone().run_until_cancelled_owned(bill_stream(pump, ticket)));
+    Ok(delivery(STREAM, respond(answer.status, answer.headers, body)))
 }
 
-fn replay(Ended { receipt, response }: Ended) -> Response {
-    match response.as_ref().and_then(stored_response) {
-        Some(whole) => reply::with_receipt(delivery(WHOLE, whole), &receipt),
-        None => reply::gone(&receipt, RawValue::NULL),
+/// A stream is billed if its buyer has had a part of it, or can ask for all of it.
+async fn bill_stream(mut pump: Pump, ticket: Ticket) {
+    let Ending { end, hash, went_well } = pump.record().await;
+    let short = pump.recording.for_ledger().await;
+    if short.is_none() && went_well {
+        pump.recording.archive(hash).await;
+    }
+    let is_kept = end == End::Complete && pump.recording.can_be_kept();
+    let billed = went_well && (pump.has_started() || is_kept);
+    if ticket.finish(outcome(billed), hash, short.unwrap_or_default().into()).await.is_ok() {
+        pump.deliver(billed && end == End::Complete).await;
     }
 }
 
-/// A retry gets the status, the body and the headers that a transcript covers, if it is whole.
-fn stored_response(Bytes(stored): &Bytes) -> Option<Response> {
-    let Transcript { head, body, end } = Transcript::read(stored)?;
-    let covered = [(CONTENT_TYPE, head.content_type), (LOCATION, head.location)];
-    let covered = covered.into_iter().filter(|(_, value)| !value.is_empty());
-    let headers = covered.map(|(name, value)| Some((name, value.try_into().ok()?)));
-    let (status, body) = (head.status.try_into().ok()?, stored.slice_ref(body).into());
-    (end == End::Complete).then_some(respond(status, headers.collect::<Option<_>>()?, body))
+fn outcome(billed: bool) -> Outcome {
+    if billed { Outcome::Ok } else { Outcome::Failed }
+}
+
+async fn replay(app: &App, Ended { receipt, response }: Ended) -> Result<Response, Refused> {
+    let whole = match response {
+        Some(stored) => stored_response(&stored.0),
+        None => app.archived_response(receipt.receipt.response_hash).await?,
+    };
+    Ok(match whole {
+        Some(whole) => reply::with_receipt(delivery(WHOLE, whole), &receipt),
+        None => reply::gone(&receipt, RawValue::NULL),
+    })
 }
 
 fn respond(status: StatusCode, headers: HeaderMap, body: Body) -> Response {

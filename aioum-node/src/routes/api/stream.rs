@@ -1,142 +1,129 @@
-//! Passing a body on as it comes, and deciding what it costs.
+//! Passing a body on as it comes.
+//!
+//! The upstream is read at its own pace, into a spool, so a buyer that pauses neither loses the
+//! answer nor makes the upstream give up.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::time::Duration;
 
-use aioum_core::{
-    Outcome, SignedReceipt,
-    wire::{
-        Refused,
-        http::{End, Head, TranscriptHasher},
-    },
-};
-use axum::body::{Body, Bytes};
-use futures_util::stream;
-use tokio::{sync::mpsc, time};
-use tokio_util::sync::CancellationToken;
+use aioum_core::{B256, wire::http::End};
+use axum::body::Body;
+use tokio::time::{self, Instant};
 
+use super::{outlet::Outlet, recording::Recording};
 use crate::{
     Limits,
-    sessions::Ticket,
     upstream::{Break, Rest},
 };
 
 /// How long an open-ended stream has to end after its buyer has hung up.
 const GRACE: Duration = Duration::from_secs(1);
+/// What comes at so many bytes a second is a download, which ends by itself.
+const DOWNLOAD_RATE: usize = 64 * 1024;
 
-/// A call's transcript as it grows: always hashed, and kept while it is short enough to store.
 #[derive(Debug)]
-pub(super) struct Recording {
-    ticket: Ticket,
-    hasher: TranscriptHasher,
-    kept: Option<Vec<u8>>,
+pub(super) struct Pump {
+    pub recording: Recording,
+    rest: Box<Rest>,
+    outlet: Outlet,
+    has_length: bool,
     limits: Limits,
 }
 
-#[derive(Debug)]
-struct Pump {
-    recording: Recording,
-    rest: Box<Rest>,
-    buyer: mpsc::Sender<Result<Bytes, Break>>,
-    /// Whether any of the body has been written to the buyer's connection.
-    delivered: Arc<AtomicBool>,
-    has_length: bool,
-}
-
-impl Recording {
-    pub fn new(ticket: Ticket, head: &Head<'_>, limits: Limits) -> Self {
-        Self { ticket, hasher: TranscriptHasher::new(head), kept: Some(head.to_bytes()), limits }
-    }
-
-    pub fn push(&mut self, piece: &[u8]) {
-        self.hasher.update(piece);
-        let limit = self.limits.max_stored_response_bytes;
-        self.kept.take_if(|kept| kept.len() + piece.len() > limit);
-        self.kept.iter_mut().for_each(|kept| kept.extend_from_slice(piece));
-    }
-
-    pub async fn finish(mut self, billed: bool, end: End) -> Result<SignedReceipt, Refused> {
-        self.kept.iter_mut().for_each(|kept| kept.push(end as u8));
-        let outcome = if billed { Outcome::Ok } else { Outcome::Failed };
-        self.ticket
-            .finish(outcome, self.hasher.finish(end), self.kept.unwrap_or_default().into())
-            .await
-    }
-}
-
-/// The body for the buyer: `first`, which is recorded already, and then the rest.
-pub(super) fn start(
-    recording: Recording,
-    first: Bytes,
-    rest: Box<Rest>,
-    has_length: bool,
-    halt: &CancellationToken,
-) -> Body {
-    let (buyer, mut pieces) = mpsc::channel(1);
-    if !first.is_empty() {
-        drop(buyer.try_send(Ok(first)));
-    }
-    let delivered = Arc::new(AtomicBool::new(false));
-    let pump = Pump { recording, rest, buyer, delivered: delivered.clone(), has_length };
-    tokio::spawn(halt.clone().run_until_cancelled_owned(pump.run()));
-    Body::from_stream(stream::poll_fn(move |cx| {
-        pieces.poll_recv(cx).map(|piece| piece.inspect(|_| delivered.store(true, Relaxed)))
-    }))
+/// How a streamed answer has ended.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Ending {
+    pub end: End,
+    pub hash: B256,
+    /// Whether the upstream was doing its part, also if the answer was cut.
+    pub went_well: bool,
 }
 
 impl Pump {
-    async fn run(mut self) {
-        let (ending, connected) = match self.pass_on().await {
-            Some(ending) => (ending, true),
-            None => (self.read_on().await, false),
+    /// Also gives the body for the buyer, which starts with what is recorded already.
+    pub fn new(recording: Recording, rest: Box<Rest>, limits: Limits) -> (Self, Body) {
+        let (outlet, body) = Outlet::new(recording.body_start);
+        (Self { recording, has_length: rest.has_length(), rest, outlet, limits }, body)
+    }
+
+    /// Reads the upstream to its end, and meanwhile sends as much as the buyer takes.
+    pub async fn record(&mut self) -> Ending {
+        self.rest.resume();
+        let ending = match self.pass_on().await {
+            Some(ending) => ending,
+            None => self.read_on().await,
         };
-        let billed = match ending {
+        let went_well = match ending {
             Ok(()) => true,
-            Err(Break::Endless) => self.delivered.load(Relaxed) && self.rest.is_under_way(),
+            Err(Break::Endless) => self.rest.is_under_way(),
             Err(cause) => {
-                tracing::warn!("a stream is not billed, because {cause}");
+                tracing::warn!("a stream broke off, because {cause}");
                 false
             }
         };
         let end = if ending.is_ok() { End::Complete } else { End::Cut };
-        let limit = self.recording.limits.call_timeout;
-        let stored = self.recording.finish(billed, end).await.map(drop).or(Err(Break::Failed));
-        // The body ends in an error, so that no client takes a part for the whole.
-        if let Err(cause) = ending.and(stored).and(connected.then_some(()).ok_or(Break::Endless)) {
-            drop(self.buyer.send_timeout(Err(cause), limit).await);
-        }
+        Ending { end, hash: self.recording.finish(end), went_well }
     }
 
-    /// Gives how the body ended, or `None` if the buyer hung up or stopped reading first.
+    /// Whether any of the body has been written to the buyer's connection.
+    pub fn has_started(&self) -> bool {
+        self.outlet.has_started()
+    }
+
+    /// Sends what the buyer has not taken yet. A body that is not complete ends in an error.
+    pub async fn deliver(self, is_complete: bool) {
+        let Self { recording, rest, outlet, limits, .. } = self;
+        drop(rest);
+        let drain = outlet.drain(&recording.spool, recording.body_end(), is_complete);
+        _ = time::timeout(limits.stream_timeout, drain).await;
+    }
+
+    /// Gives how the body ended, or `None` if the buyer hung up first.
     async fn pass_on(&mut self) -> Option<Result<(), Break>> {
+        let deadline = Instant::now() + self.limits.stream_timeout;
         loop {
-            let piece = tokio::select! {
-                piece = self.rest.next() => piece,
-                () = self.buyer.closed() => return None,
-            };
-            let Ok(Some(piece)) = piece else { return Some(piece.map(drop)) };
-            self.recording.push(&piece);
-            let sent = self.buyer.send_timeout(Ok(piece), self.recording.limits.call_timeout).await;
-            self.rest.resume();
-            sent.ok()?;
+            let recorded = self.recording.spool.length();
+            let is_behind = self.outlet.position < recorded;
+            // With no spool to hold it, the answer has to wait for the buyer.
+            let may_read = self.recording.can_be_kept() || !is_behind;
+            tokio::select! {
+                biased;
+                () = self.outlet.ready(is_behind) => {
+                    self.outlet.send(&self.recording.spool, recorded).await?;
+                    if !may_read {
+                        self.rest.resume();
+                    }
+                }
+                () = time::sleep_until(deadline), if !may_read => return Some(Err(Break::Endless)),
+                piece = self.rest.next(), if may_read => {
+                    let Ok(Some(piece)) = piece else { return Some(piece.map(drop)) };
+                    if !self.recording.can_be_kept() {
+                        self.recording.clear();
+                        self.outlet.position = 0;
+                    }
+                    self.recording.push(&piece).await;
+                }
+            }
         }
     }
 
     /// A buyer whose connection broke will ask again, so an answer that can end is let end.
     async fn read_on(&mut self) -> Result<(), Break> {
-        let open_ended = !self.has_length && self.delivered.load(Relaxed);
-        let wait = if open_ended { GRACE } else { self.recording.limits.call_timeout + GRACE };
-        let to_the_end = async {
-            while let Some(piece) = self.rest.next().await? {
-                self.recording.push(&piece);
+        let open_ended = !self.has_length && self.has_started() && self.rest.is_under_way();
+        let wait = if open_ended { GRACE } else { self.limits.call_timeout + GRACE };
+        let mut deadline = Instant::now() + wait;
+        let mut new_bytes = 0;
+        loop {
+            let piece = time::timeout_at(deadline, self.rest.next()).await;
+            let Some(piece) = piece.unwrap_or(Err(Break::Endless))? else { return Ok(()) };
+            if !self.recording.can_be_kept() {
+                return Err(Break::Endless);
             }
-            Ok(())
-        };
-        time::timeout(wait, to_the_end).await.unwrap_or(Err(Break::Endless))
+            self.recording.push(&piece).await;
+            new_bytes += piece.len();
+            if new_bytes as f64 >= DOWNLOAD_RATE as f64 * wait.as_secs_f64() {
+                deadline = Instant::now() + wait;
+                new_bytes = 0;
+            }
+        }
     }
 }
