@@ -50,7 +50,11 @@ impl Defender {
         let (operator, store) = (self.operator, self.book.journal.store.clone());
         // Apart from the defence, so that a slow webhook misses no deadline.
         let url = self.options.webhook.clone();
-        let report = async move { Some(webhook::run(url?, operator, store).await) };
+        let report = async move {
+            if let Some(url) = url {
+                webhook::run(url, operator, store).await;
+            }
+        };
         let is_devnet = self.chain().network().is_devnet();
         let interval = Duration::from_secs(if is_devnet { 1 } else { 30 });
         let defend = async {
