@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from ._http import AsyncResponse, Response
 
 _SET_BY_THE_AGENT = {"connection", "content-length", "host", "transfer-encoding"}
 _HTTPX_DEFAULT_TIMEOUT = dict.fromkeys(["connect", "read", "write", "pool"], 5.0)
+_SUBCLASSES: dict[tuple[type[Error], type[Exception]], type[Error]] = {}
 
 
 class Parts:
@@ -108,12 +108,14 @@ def _errors_for_clients(library: ModuleType) -> Iterator[None]:
 
 
 def _also(error: Error, base: type[Exception]) -> Error:
-    both = _subclass(type(error), base)(*error.args)
+    bases = (type(error), base)
+    if bases not in _SUBCLASSES:
+        _SUBCLASSES[bases] = _subclass(*bases)
+    both = _SUBCLASSES[bases](*error.args)
     vars(both).update(vars(error))
     return both
 
 
-@functools.cache
 def _subclass(ours: type[Error], base: type[Exception]) -> type[Error]:
     def pickled_as_ours(self: Error) -> tuple[Any, ...]:
         return ours, self.args, {name: vars(self)[name] for name in ours.__annotations__}
