@@ -1,6 +1,6 @@
 # The subgraph, built against the ABIs. `make subgraph DEPLOYMENTS=FILE` gives it a real chain's addresses.
 
-DEPLOYMENTS ?= aioum-devnet/deployment.json
+DEPLOYMENTS ?= services/aioum-devnet/deployment.json
 GRAPH := cd subgraph && HOME=$(BUILD)/home FORCE_COLOR=0 GRAPH_SKIP_NEW_VERSION_CHECK=true node_modules/.bin/graph
 
 TEST += subgraph-test

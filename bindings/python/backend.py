@@ -54,6 +54,7 @@ def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
         package = [Path("README.md"), Path("backend.py"), *Path("src").rglob("*")]
         files |= {str(path): path for path in package if "__pycache__" not in path.parts}
         crates = [*WORKSPACE.glob("Cargo.*"), *WORKSPACE.glob("aioum-*/**/*")]
+        crates += WORKSPACE.glob("services/**/*")
         files |= {f"rust/{path.relative_to(WORKSPACE)}": path for path in crates}
         with tarfile.open(Path(sdist_directory, f"{info.stem}.tar.gz"), "w:gz") as sdist:
             for name, path in sorted(files.items()):

@@ -68,7 +68,7 @@ function renderFiles({ deployments, transactions, permit2Code }) {
     `"code": ${JSON.stringify({ [deployments.permit2]: permit2Code })}`,
     `"transactions": ${oneALine(sent)}`,
   ];
-  return files.set("aioum-devnet/deployment.json", `{\n${fields.join(",\n")}\n}\n`);
+  return files.set("services/aioum-devnet/deployment.json", `{\n${fields.join(",\n")}\n}\n`);
 }
 
 async function main() {

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 #[test]
 fn the_pinned_packages_are_those_that_the_contracts_are_tested_with() {
-    let lock = concat!(env!("CARGO_MANIFEST_DIR"), "/../contracts/package-lock.json");
+    let lock = concat!(env!("CARGO_MANIFEST_DIR"), "/../../contracts/package-lock.json");
     let lock: Value = serde_json::from_slice(&fs::read(lock).unwrap()).unwrap();
     for (platform, integrity) in ANVIL_PACKAGES {
         let package = &lock["packages"][format!("node_modules/@foundry-rs/anvil-{platform}")];

@@ -103,7 +103,7 @@ async fn a_failed_up_says_what_to_do_and_leaves_nothing() {
     let aioum = Aioum::at(home.path());
     let busy = TcpListener::bind("127.0.0.1:0").unwrap();
     let busy = busy.local_addr().unwrap().port();
-    let contracts = concat!(env!("CARGO_MANIFEST_DIR"), "/../contracts");
+    let contracts = concat!(env!("CARGO_MANIFEST_DIR"), "/../../contracts");
     for (options, words) in [
         (format!("--port {busy}"), format!("port {busy} is in use; stop the program that has it")),
         (format!("--node-port {busy}"), "another port with --node-port or --free-ports".into()),
@@ -125,7 +125,7 @@ async fn a_failed_up_says_what_to_do_and_leaves_nothing() {
 #[tokio::test]
 async fn the_deploy_script_gives_a_devnet_on_which_the_demo_runs() {
     let Some(home) = home_with_anvil() else { return };
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     if !root.join(".build/bin/forge").exists() {
         return skip("forge is missing; run `make contracts-tools`").unwrap_or(());
     }
@@ -252,7 +252,7 @@ async fn the_entry_point_is_deployed_from_its_package_on_request() {
     assert!(code().await.is_empty());
     let package = concat!(
         env!("CARGO_MANIFEST_DIR"),
-        "/../contracts/node_modules/@account-abstraction/contracts"
+        "/../../contracts/node_modules/@account-abstraction/contracts"
     );
     for _ in 0..2 {
         let deployed = aioum.json(&format!("devnet entry-point --package '{package}'")).await;

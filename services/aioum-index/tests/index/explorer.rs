@@ -80,7 +80,7 @@ async fn the_page_works_in_chromium() {
         "url": index.index.url(), "markup": MARKUP, "session": demo,
         "main": main.address, "hostile": hostile.address, "dead": dead.address,
     });
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/explorer.mjs");
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/explorer.mjs");
     assert!(
         Command::new("node").arg(script).arg(facts.to_string()).status().await.unwrap().success()
     );

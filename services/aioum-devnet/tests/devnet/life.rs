@@ -66,7 +66,7 @@ async fn a_busy_port_a_second_devnet_and_a_missing_forge_each_get_a_sentence() {
         start(DevnetConfig { port, ..other.clone() }).await.contains(&format!("{port} is in use"))
     );
 
-    let contracts = concat!(env!("CARGO_MANIFEST_DIR"), "/../contracts").into();
+    let contracts = concat!(env!("CARGO_MANIFEST_DIR"), "/../../contracts").into();
     let deploy = Deploy::Script { contracts, forge: net.home().join("forge") };
     assert!(start(DevnetConfig { port: 0, deploy, ..other }).await.contains("forge is missing"));
 }

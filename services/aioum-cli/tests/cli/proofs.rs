@@ -90,7 +90,7 @@ fn changed(result: &Value, pointer: &str, value: impl Into<Value>) -> Value {
 async fn an_upstreams_response_is_proved_and_its_credentials_stay_hidden() {
     let scene = Scene::empty(testnet!());
     let mut servers = Command::new("node");
-    servers.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../proofs/zktls/test-servers.mjs"));
+    servers.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../proofs/zktls/test-servers.mjs"));
     servers.env("PRIVATE_KEY", aioum_core::B256::new(ATTESTOR_KEY).to_string());
     let (_servers, ports) = start(servers.arg(made_by_make("tls")).stdin(Stdio::piped())).await;
     let attested = |server: &str, path: &str| {

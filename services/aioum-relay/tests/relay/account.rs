@@ -14,7 +14,7 @@ use crate::scene::{Answer, Scene, post};
 
 const PACKAGE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
-    "/../contracts/node_modules/@account-abstraction/contracts"
+    "/../../contracts/node_modules/@account-abstraction/contracts"
 );
 pub const GWEI: u128 = 1_000_000_000;
 
