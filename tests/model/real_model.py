@@ -108,8 +108,8 @@ def test_one_node_sells_tools_an_app_and_a_model_for_exactly_what_succeeded(
         answer = ask.completions.create(model="smollm2", messages=QUESTION, temperature=0)
         assert "Paris" in answer.choices[0].message.content
         assert list(ask.completions.create(model="smollm2", messages=QUESTION, stream=True))
+        too_long = [{"role": "user", "content": "word " * 5000}]
         with pytest.raises(BadRequestError):
-            too_long = [{"role": "user", "content": "word " * 5000}]
             ask.completions.create(model="smollm2", messages=too_long)
         reports = agent.close()
 

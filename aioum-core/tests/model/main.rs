@@ -5,7 +5,11 @@
 //!
 //! `AIOUM_MODEL_SCHEDULES` sets how many are run. A failure prints its seed and its actions.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
-#![allow(clippy::disallowed_methods, clippy::disallowed_macros, reason = "a test is the core's host")]
+#![allow(
+    clippy::disallowed_methods,
+    clippy::disallowed_macros,
+    reason = "a test is the core's host"
+)]
 
 mod agent;
 mod chain;
