@@ -18,6 +18,7 @@ c-lint:
 	$(BINDGEN) header | diff include/aioum.h - || { echo "Run make c-header."; exit 1; }
 	cargo clippy --locked -p aioum-ffi --no-default-features -- -D warnings
 	! cargo tree --locked -p aioum-ffi --no-default-features -e normal | grep -E 'tokio|rustls|sqlite'
+	! cargo tree --locked -p aioum-ffi -e normal | grep postgres
 
 install:
 	cargo build --locked --release -p aioum-ffi

@@ -3,7 +3,7 @@
 use aioum_core::{Address, B256, SignerError, U256};
 use alloy_primitives::utils::format_ether;
 
-use crate::{Revert, keys::KeyError, store::StoreError};
+use crate::{Revert, keys::KeyError};
 
 /// Why a read or a transaction failed. No message holds the RPC's URL.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -56,7 +56,7 @@ pub enum Error {
     #[error(transparent)]
     Key(#[from] KeyError),
     #[error(transparent)]
-    Store(#[from] StoreError),
+    Store(#[from] aioum_sql::Error),
 }
 
 impl Error {

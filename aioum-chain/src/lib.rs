@@ -32,12 +32,10 @@ mod rpc;
 mod search;
 mod sender;
 mod sentences;
-pub mod store;
 mod system;
 mod types;
 
 pub use alloy_sol_types::{SolCall, SolError, SolEvent};
-pub use rusqlite;
 pub use url::Url;
 
 pub use crate::{

@@ -3,20 +3,18 @@
 use std::path::Path;
 
 use aioum_core::{Address, B256, Bytes, Timestamp, U256, Units};
-use rusqlite::{Connection, OptionalExtension, Row, params, types::Type};
+use aioum_sql::{Format, LocalDatabase, Result, Row, Step, Transaction, params, to_json};
 use serde::{Deserialize, Serialize};
 
 use super::fees::Fees;
-use crate::{
-    Call, Error, Receipt, now,
-    store::{Format, Store},
-};
+use crate::{Call, Error, Receipt, now};
 
 const FORMAT: Format = Format {
     name: "transaction store",
     id: *b"AIOT",
-    version: 1,
-    schema: "
+    first_version: 1,
+    steps: &[Step::new(
+        "
         CREATE TABLE calls (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             queue BLOB NOT NULL,        -- the chain's instance, then the sender's address
@@ -31,6 +29,7 @@ const FORMAT: Format = Format {
         ) STRICT;
         CREATE INDEX calls_by_nonce ON calls (queue, finished, nonce);
         CREATE INDEX calls_by_time ON calls (queue, finished, changed_at, cost_gwei)",
+    )],
 };
 
 const DAY: u64 = 24 * 60 * 60;
@@ -90,8 +89,8 @@ pub(super) enum Saved {
 
 #[derive(Clone, Debug)]
 pub(super) struct Journal {
-    store: Store,
-    queue: Vec<u8>,
+    store: LocalDatabase,
+    queue: Bytes,
     budget: Option<Units>,
 }
 
@@ -114,10 +113,6 @@ impl Record {
     /// Every attempt's hash, newest first.
     pub fn hashes(&self) -> Vec<B256> {
         [self.attempt.hash].into_iter().chain(self.replaced.iter().rev().copied()).collect()
-    }
-
-    fn json(&self) -> String {
-        serde_json::to_string(self).expect("a record has no map or fallible field")
     }
 
     fn is_finished(&self) -> bool {
@@ -145,13 +140,17 @@ impl Journal {
         sender: Address,
         budget: Option<Units>,
     ) -> Result<Self, Error> {
-        let queue = [instance.as_slice(), sender.as_slice()].concat();
-        Ok(Self { store: Store::open(path, FORMAT).await?, queue, budget })
+        let queue = [instance.as_slice(), sender.as_slice()].concat().into();
+        Ok(Self { store: LocalDatabase::open(path, FORMAT).await?, queue, budget })
     }
 
     pub async fn get(&self, id: i64) -> Result<Entry, Error> {
-        let query = "SELECT id, revision, record FROM calls WHERE id = ?";
-        Ok(self.store.read(move |db| db.prepare_cached(query)?.query_row([id], entry)).await?)
+        let job = move |db: &Transaction<'_>| {
+            let query = "SELECT id, revision, record FROM calls WHERE id = $1";
+            let missing = || aioum_sql::Error::Damaged(format!("call {id} is missing"));
+            db.query_one(query, params![id], entry)?.ok_or_else(missing)
+        };
+        Ok(self.store.read(job).await?)
     }
 
     pub async fn find(&self, key: Option<&str>) -> Result<Option<Entry>, Error> {
@@ -161,28 +160,28 @@ impl Journal {
     }
 
     pub async fn forget(&self, key: &str) -> Result<(), Error> {
-        let query = "UPDATE calls SET key = NULL WHERE queue = ? AND key = ?";
-        let (queue, key) = (self.queue.clone(), key.to_owned());
-        Ok(self.store.write(move |db| db.execute(query, params![queue, key]).map(drop)).await?)
+        let query = "UPDATE calls SET key = NULL WHERE queue = $1 AND key = $2";
+        let queue = self.queue.clone();
+        let key = key.to_owned();
+        self.store.write(move |db| db.execute(query, params![&queue[..], &key])).await?;
+        Ok(())
     }
 
     /// The calls that are waiting, or that a reorg could undo, by nonce.
     pub async fn unfinished(&self) -> Result<Vec<Entry>, Error> {
-        let query = "SELECT id, revision, record FROM calls WHERE queue = ? AND finished = 0 ORDER BY nonce";
+        let query = "SELECT id, revision, record FROM calls
+            WHERE queue = $1 AND finished = 0 ORDER BY nonce";
         let queue = self.queue.clone();
-        let entries = self.store.read(move |db| {
-            db.prepare_cached(query)?.query_map([queue], entry)?.collect::<Result<_, _>>()
-        });
-        Ok(entries.await?)
+        Ok(self.store.read(move |db| db.query(query, params![&queue[..]], entry)).await?)
     }
 
     /// One more than the highest nonce that an unfinished call holds.
     pub async fn next_nonce(&self) -> Result<u64, Error> {
-        let query =
-            "SELECT coalesce(max(nonce) + 1, 0) FROM calls WHERE queue = ? AND finished = 0";
+        let query = "SELECT max(nonce) + 1 FROM calls WHERE queue = $1 AND finished = 0";
         let queue = self.queue.clone();
-        let nonce = self.store.read(move |db| db.query_row(query, [queue], |row| row.get(0)));
-        Ok(nonce.await?)
+        let next =
+            self.store.read(move |db| db.query_one(query, params![&queue[..]], |row| row.get(0)));
+        Ok(next.await?.flatten().unwrap_or(0))
     }
 
     /// Fails if the budget does not have `needed` wei left.
@@ -196,8 +195,9 @@ impl Journal {
 
     /// Saves a new call, if its key and nonce are free and the budget covers it.
     pub async fn insert(&self, key: Option<&str>, record: Record) -> Result<Saved, Error> {
-        let (this, key) = (self.clone(), key.map(str::to_owned));
-        let job = move |db: &rusqlite::Transaction<'_>| {
+        let this = self.clone();
+        let key = key.map(str::to_owned);
+        let job = move |db: &Transaction<'_>| {
             let time = now();
             if let Some(first) = this.keyed(db, key.as_deref())? {
                 return Ok(Ok(Saved::Existing(first)));
@@ -209,15 +209,17 @@ impl Journal {
                 return Ok(Err(refusal));
             }
             db.execute(
-                "DELETE FROM calls WHERE queue = ? AND finished = 1 AND changed_at < ?",
-                params![this.queue, time.saturating_sub(KEPT_FOR)],
+                "DELETE FROM calls WHERE queue = $1 AND finished = 1 AND changed_at < $2",
+                params![&this.queue[..], time.saturating_sub(KEPT_FOR)],
             )?;
-            db.execute(
+            let id = db.query_one(
                 "INSERT INTO calls (queue, key, nonce, finished, revision, cost_gwei, changed_at, record)
-                 VALUES (?, ?, ?, 0, 0, ?, ?, ?)",
-                params![this.queue, key, record.attempt.nonce, record.cost_gwei(), time, record.json()],
+                 VALUES ($1, $2, $3, 0, 0, $4, $5, $6) RETURNING id",
+                params![&this.queue[..], key.as_ref(), record.attempt.nonce, record.cost_gwei(), time, &to_json(&record)],
+                |row| row.get(0),
             )?;
-            Ok(Ok(Saved::New(Entry { id: db.last_insert_rowid(), revision: 0, record })))
+            let id = id.expect("an insert gives its row");
+            Ok(Ok(Saved::New(Entry { id, revision: 0, record })))
         };
         self.store.write(job).await?
     }
@@ -229,7 +231,7 @@ impl Journal {
         let this = self.clone();
         let moved = attempt.nonce != entry.record.attempt.nonce;
         entry.record.replace(attempt);
-        let job = move |db: &rusqlite::Transaction<'_>| {
+        let job = move |db: &Transaction<'_>| {
             if moved && this.is_nonce_held(db, &entry.record, Some(entry.id))? {
                 return Ok(Ok(false));
             }
@@ -252,64 +254,60 @@ impl Journal {
             .await?)
     }
 
-    fn keyed(&self, db: &Connection, key: Option<&str>) -> rusqlite::Result<Option<Entry>> {
-        db.prepare_cached("SELECT id, revision, record FROM calls WHERE queue = ? AND key = ?")?
-            .query_row(params![self.queue, key], entry)
-            .optional()
+    fn keyed(&self, db: &Transaction<'_>, key: Option<&str>) -> Result<Option<Entry>> {
+        let query = "SELECT id, revision, record FROM calls WHERE queue = $1 AND key = $2";
+        db.query_one(query, params![&self.queue[..], key], entry)
     }
 
     fn is_nonce_held(
         &self,
-        db: &Connection,
+        db: &Transaction<'_>,
         record: &Record,
         own_id: Option<i64>,
-    ) -> rusqlite::Result<bool> {
+    ) -> Result<bool> {
         let query =
-            "SELECT 1 FROM calls WHERE queue = ? AND finished = 0 AND nonce = ? AND id IS NOT ?";
-        db.prepare_cached(query)?.exists(params![self.queue, record.attempt.nonce, own_id])
+            "SELECT 1 FROM calls WHERE queue = $1 AND finished = 0 AND nonce = $2 AND id IS NOT $3";
+        let params = params![&self.queue[..], record.attempt.nonce, own_id];
+        Ok(db.query_one(query, params, |_| Ok(()))?.is_some())
     }
 
     /// Counts every unfinished call, and those that finished within a day.
     fn over_budget(
         &self,
-        db: &Connection,
+        db: &Transaction<'_>,
         needed: U256,
         own_id: Option<i64>,
         time: Timestamp,
-    ) -> rusqlite::Result<Option<Error>> {
+    ) -> Result<Option<Error>> {
         let Some(budget) = self.budget.map(U256::from) else { return Ok(None) };
         let query = "SELECT coalesce(sum(cost_gwei), 0) FROM calls
-            WHERE queue = ? AND (finished = 0 OR changed_at > ?) AND id IS NOT ?";
-        let params = params![self.queue, time.saturating_sub(DAY), own_id];
-        let spent: u64 = db.prepare_cached(query)?.query_row(params, |row| row.get(0))?;
+            WHERE queue = $1 AND (finished = 0 OR changed_at > $2) AND id IS NOT $3";
+        let params = params![&self.queue[..], time.saturating_sub(DAY), own_id];
+        let spent: u64 = db.query_one(query, params, |row| row.get(0))?.unwrap_or(0);
         let left = budget.saturating_sub(U256::from(spent) * GWEI);
         Ok((needed > left).then_some(Error::GasBudgetSpent { budget, left, needed }))
     }
 }
 
-fn update(db: &Connection, entry: &Entry) -> rusqlite::Result<bool> {
+fn update(db: &Transaction<'_>, entry: &Entry) -> Result<bool> {
     let Entry { id, revision, record } = entry;
-    let mut statement = db.prepare_cached(
-        "UPDATE calls SET key = iif(?, NULL, key), nonce = ?, finished = ?, cost_gwei = ?,
-            changed_at = ?, record = ?, revision = revision + 1
-         WHERE id = ? AND revision = ?",
-    )?;
-    let (failed, finished) = (record.has_failed(), record.is_finished());
-    let (nonce, cost) = (record.attempt.nonce, record.cost_gwei());
-    Ok(statement.execute(params![
-        failed,
-        nonce,
-        finished,
-        cost,
+    let update = "UPDATE calls SET key = iif($1, NULL, key), nonce = $2, finished = $3,
+        cost_gwei = $4, changed_at = $5, record = $6, revision = revision + 1
+        WHERE id = $7 AND revision = $8";
+    let json = to_json(record);
+    let params = params![
+        record.has_failed(),
+        record.attempt.nonce,
+        record.is_finished(),
+        record.cost_gwei(),
         now(),
-        record.json(),
-        id,
-        revision
-    ])? == 1)
+        &json,
+        *id,
+        *revision
+    ];
+    Ok(db.execute(update, params)? == 1)
 }
 
-fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
-    let record = serde_json::from_str(&row.get::<_, String>(2)?)
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(2, Type::Text, error.into()))?;
-    Ok(Entry { id: row.get(0)?, revision: row.get(1)?, record })
+fn entry(row: Row<'_>) -> Result<Entry> {
+    Ok(Entry { id: row.get(0)?, revision: row.get(1)?, record: row.json(2)? })
 }

@@ -15,6 +15,7 @@ use aioum_devnet::{
     testing::{TestNet, key, until},
     testnet,
 };
+use aioum_sql::{Connection, Location};
 use futures_util::future::try_join_all;
 use serde_json::json;
 
@@ -178,8 +179,8 @@ async fn the_daily_budget_counts_the_worst_case_and_outlives_a_restart() {
     assert!((budget - left).abs_diff(fee) <= aioum_core::U256::from(GWEI));
     assert!(sender.send_once("first", pay(1)).await.is_ok(), "a repeat costs nothing");
 
-    let db = aioum_chain::rusqlite::Connection::open(net.home().join("budget.sqlite")).unwrap();
-    db.execute("UPDATE calls SET changed_at = changed_at - 86401", []).unwrap();
+    let db = Connection::unchecked(&Location::Sqlite(net.home().join("budget.sqlite"))).unwrap();
+    db.script("UPDATE calls SET changed_at = changed_at - 86401").unwrap();
     assert!(sender.submit(None, pay(1)).await.is_ok(), "a day has passed");
 }
 

@@ -2,23 +2,22 @@
 
 use std::path::PathBuf;
 
-use aioum_chain::{
-    rusqlite::{OptionalExtension, params},
-    store::{Format, Store},
-};
 use aioum_core::Address;
+use aioum_sql::{Format, LocalDatabase, Step, params};
 
 use crate::{error::Result, host::Host};
 
 const FORMAT: Format = Format {
     name: "list of forgiven disputes",
     id: *b"AIfo",
-    version: 1,
-    schema: "
+    first_version: 1,
+    steps: &[Step::new(
+        "
         CREATE TABLE forgiven (
             court TEXT NOT NULL, operator TEXT NOT NULL, last_dispute INTEGER NOT NULL,
             PRIMARY KEY (court, operator)
         ) STRICT",
+    )],
 };
 
 /// Forgives every dispute that has been raised against an operator so far.
@@ -26,10 +25,10 @@ pub(crate) async fn forgive(host: &Host, operator: Address) -> Result<()> {
     let last = host.chain.dispute_count().await?;
     if last > 0 {
         let court = court(host);
-        let save = "INSERT OR REPLACE INTO forgiven VALUES (?, ?, ?)";
-        let store = Store::open(&path(host), FORMAT).await?;
+        let save = "INSERT OR REPLACE INTO forgiven VALUES ($1, $2, $3)";
+        let store = LocalDatabase::open(&path(host), FORMAT).await?;
         store
-            .write(move |sql| sql.execute(save, params![court, operator.to_string(), last]))
+            .write(move |sql| sql.execute(save, params![&court, &operator.to_string(), last]))
             .await?;
     }
     Ok(())
@@ -39,11 +38,14 @@ pub(super) async fn is_forgiven(host: &Host, operator: Address, dispute: u64) ->
     if !path(host).exists() {
         return Ok(false);
     }
-    let key = [court(host), operator.to_string()];
-    let find = "SELECT last_dispute FROM forgiven WHERE court = ? AND operator = ?";
-    let store = Store::open(&path(host), FORMAT).await?;
-    let last: Option<u64> =
-        store.read(move |sql| sql.query_row(find, key, |row| row.get(0)).optional()).await?;
+    let court = court(host);
+    let find = "SELECT last_dispute FROM forgiven WHERE court = $1 AND operator = $2";
+    let store = LocalDatabase::open(&path(host), FORMAT).await?;
+    let last: Option<u64> = store
+        .read(move |sql| {
+            sql.query_one(find, params![&court, &operator.to_string()], |row| row.get(0))
+        })
+        .await?;
     Ok(last.is_some_and(|last| dispute <= last))
 }
 

@@ -4,7 +4,7 @@ mod words;
 
 use std::collections::BTreeSet;
 
-use aioum_chain::{NetworkError, SearchError, store::StoreError};
+use aioum_chain::{NetworkError, SearchError};
 use aioum_core::{Address, Amount, SessionId, SignerError};
 
 use crate::{CallResult, Failure};
@@ -61,7 +61,7 @@ pub enum Error {
     /// The wallet declined or failed.
     SignerFailed(SignerError),
     /// Stored state cannot be read or written. It is left as it was.
-    StoreFailed(StoreError),
+    StoreFailed(aioum_sql::Error),
     /// The network or its deployments file cannot be used.
     InvalidNetwork(NetworkError),
     /// No indexer is known, or it gave no usable answer.
@@ -231,8 +231,8 @@ impl From<SignerError> for Error {
     }
 }
 
-impl From<StoreError> for Error {
-    fn from(error: StoreError) -> Self {
+impl From<aioum_sql::Error> for Error {
+    fn from(error: aioum_sql::Error) -> Self {
         Self::StoreFailed(error)
     }
 }

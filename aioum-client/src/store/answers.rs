@@ -2,17 +2,14 @@
 //!
 //! They have a file of their own, so that an agent which uses no keys never reads it.
 
-use aioum_chain::{
-    now,
-    rusqlite::{self, Connection, OptionalExtension, params},
-    store::{Format, Store, StoreError},
-};
+use aioum_chain::now;
 use aioum_core::{
     Address, Amount, B256, Call, CallId, SessionId, Timestamp, payer::Body, request_hash,
 };
+use aioum_sql::{Format, LocalDatabase, Result, Step, Transaction, params, to_json};
 use serde::{Deserialize, Serialize};
 
-use super::{AgentStore, ExactPayment, Scope, from_json, to_json};
+use super::{AgentStore, ExactPayment, Scope};
 use crate::{
     Error,
     result::{Answer, Bill},
@@ -20,15 +17,16 @@ use crate::{
 
 const FILE: &str = "answers.sqlite";
 const KEPT_SECONDS: u64 = 7 * 24 * 3600;
-const KEPT_KEYS: u32 = 100_000;
+const KEPT_KEYS: u64 = 100_000;
 /// Past this the oldest responses go. Their keys stay, so that they are not paid for again.
 pub(crate) const KEPT_BYTES: usize = 64 << 20;
 
 const FORMAT: Format = Format {
     name: "store of answers",
     id: *b"AIan",
-    version: 1,
-    schema: "
+    first_version: 1,
+    steps: &[Step::new(
+        "
         CREATE TABLE keys (
             number INTEGER PRIMARY KEY, chain TEXT NOT NULL, name BLOB NOT NULL,
             request BLOB NOT NULL, call BLOB NOT NULL UNIQUE, owner TEXT NOT NULL,
@@ -41,6 +39,7 @@ const FORMAT: Format = Format {
             total INTEGER NOT NULL, response BLOB NOT NULL
         ) STRICT;
         CREATE INDEX by_total ON responses (total)",
+    )],
 };
 
 /// A key, and the call that would run under it.
@@ -87,7 +86,7 @@ pub(crate) enum Known {
 
 #[derive(Clone)]
 pub(crate) struct Answers {
-    store: Store,
+    store: LocalDatabase,
     records: AgentStore,
 }
 
@@ -96,104 +95,107 @@ impl Answers {
         records.folder().join(FILE).exists()
     }
 
-    pub async fn open(records: &AgentStore) -> Result<Self, StoreError> {
-        let store = Store::open(&records.folder().join(FILE), FORMAT).await?;
+    pub async fn open(records: &AgentStore) -> Result<Self> {
+        let store = LocalDatabase::open(&records.folder().join(FILE), FORMAT).await?;
         Ok(Self { store, records: records.clone() })
     }
 
-    pub async fn claim(&self, claim: KeyClaim) -> Result<Known, StoreError> {
+    pub async fn claim(&self, claim: KeyClaim) -> Result<Known> {
         let scope = self.records.scope.clone();
         let name = request_hash("key", &[claim.client.as_slice(), claim.key.as_bytes()]);
         // Nothing has been paid under a claim, so a power cut may lose it.
-        let job = move |sql: &rusqlite::Transaction<'_>| {
-            let prune = "DELETE FROM keys WHERE created < ?
-                OR number <= (SELECT max(number) FROM keys) - ?";
+        let job = move |sql: &Transaction<'_>| {
+            let prune = "DELETE FROM keys WHERE created < $1
+                OR number <= (SELECT max(number) FROM keys) - $2";
             let oldest = now().saturating_sub(KEPT_SECONDS);
-            sql.prepare_cached(prune)?.execute(params![oldest, KEPT_KEYS])?;
+            sql.execute(prune, params![oldest, KEPT_KEYS])?;
             if let Some(known) = look_up(sql, &scope, name, claim.request)? {
                 return Ok(known);
             }
             let insert =
                 "REPLACE INTO keys (chain, name, request, call, owner, created, busy_until)
-                VALUES (?, ?, ?, ?, ?, ?, ?)";
+                VALUES ($1, $2, $3, $4, $5, $6, $7)";
             let KeyClaim { request, call, busy_until, .. } = claim;
             let values = params![
-                scope.chain,
-                name.0,
-                request.0,
-                call.0,
-                scope.owner.name,
+                &scope.chain,
+                &name.0,
+                &request.0,
+                &call.0,
+                &scope.owner.name,
                 now(),
                 busy_until
             ];
-            sql.prepare_cached(insert)?.execute(values).map(|_| Known::Claimed)
+            sql.execute(insert, values).map(|_| Known::Claimed)
         };
         self.store.write_unsynced(job).await
     }
 
     /// Flushes how a claimed call is paid for. False means that the claim has lapsed.
-    pub async fn bind(&self, call: CallId, sent: &Sent) -> Result<bool, StoreError> {
-        let (update, sent) = ("UPDATE keys SET sent = ? WHERE call = ?", to_json(sent));
-        Ok(self.store.write(move |sql| sql.execute(update, params![sent, call.0])).await? == 1)
+    pub async fn bind(&self, call: CallId, sent: &Sent) -> Result<bool> {
+        let update = "UPDATE keys SET sent = $1 WHERE call = $2";
+        let sent = to_json(sent);
+        Ok(self.store.write(move |sql| sql.execute(update, params![&sent, &call.0])).await? == 1)
     }
 
     /// Stores the answer to a call, if it has a key.
-    pub async fn finish(&self, call: CallId, answer: Answer) -> Result<(), StoreError> {
-        let job = move |sql: &rusqlite::Transaction<'_>| {
+    pub async fn finish(&self, call: CallId, answer: Answer) -> Result<()> {
+        let job = move |sql: &Transaction<'_>| {
             let update =
-                "UPDATE keys SET bill = ? WHERE call = ? AND bill IS NULL RETURNING number";
-            let values = params![to_json(&answer.bill), call.0];
-            let key: Option<i64> = sql.query_row(update, values, |row| row.get(0)).optional()?;
+                "UPDATE keys SET bill = $1 WHERE call = $2 AND bill IS NULL RETURNING number";
+            let key: Option<i64> =
+                sql.query_one(update, params![&to_json(&answer.bill), &call.0], |row| row.get(0))?;
             let (Some(key), Body::Whole(response)) = (key, answer.body) else { return Ok(()) };
             let insert = "INSERT INTO responses
-                VALUES (?, (SELECT coalesce(max(total), 0) FROM responses) + ?, ?)";
+                VALUES ($1, (SELECT coalesce(max(total), 0) FROM responses) + $2, $3)";
             if response.len() <= KEPT_BYTES {
-                sql.prepare_cached(insert)?.execute(params![key, response.len(), &response[..]])?;
+                sql.execute(insert, params![key, response.len() as u64, &response[..]])?;
             }
             let prune =
-                "DELETE FROM responses WHERE total < (SELECT max(total) FROM responses) - ?";
-            sql.prepare_cached(prune)?.execute([KEPT_BYTES]).map(drop)
+                "DELETE FROM responses WHERE total < (SELECT max(total) FROM responses) - $1";
+            sql.execute(prune, params![KEPT_BYTES as u64]).map(drop)
         };
         // After a power cut the key still names its call, so the answer is fetched again.
         self.store.write_unsynced(job).await
     }
 
     /// Frees the key of a call that is known not to be billed.
-    pub async fn free(&self, call: CallId) -> Result<(), StoreError> {
-        self.change(call, "DELETE FROM keys WHERE call = ? AND bill IS NULL").await
+    pub async fn free(&self, call: CallId) -> Result<()> {
+        self.change(call, "DELETE FROM keys WHERE call = $1 AND bill IS NULL").await
     }
 
     /// Ends a claim. A key whose call has left stays taken.
-    pub async fn release(&self, call: CallId) -> Result<(), StoreError> {
-        self.change(call, "UPDATE keys SET busy_until = 0 WHERE call = ? AND bill IS NULL").await
+    pub async fn release(&self, call: CallId) -> Result<()> {
+        self.change(call, "UPDATE keys SET busy_until = 0 WHERE call = $1 AND bill IS NULL").await
     }
 
-    async fn change(&self, call: CallId, statement: &'static str) -> Result<(), StoreError> {
-        self.store.write_unsynced(move |sql| sql.execute(statement, [call.0]).map(drop)).await
+    async fn change(&self, call: CallId, statement: &'static str) -> Result<()> {
+        self.store
+            .write_unsynced(move |sql| sql.execute(statement, params![&call.0]).map(drop))
+            .await
     }
 }
 
 /// `None` if the key is free.
 fn look_up(
-    sql: &Connection,
+    sql: &Transaction<'_>,
     scope: &Scope,
     name: B256,
     request: B256,
-) -> rusqlite::Result<Option<Known>> {
+) -> Result<Option<Known>> {
     let query = "SELECT request, owner, busy_until, sent, bill, response, call FROM keys
-        LEFT JOIN responses ON key = number WHERE name = ? AND chain = ?";
-    let known = sql.prepare_cached(query)?.query_row(params![name.0, scope.chain], |row| {
-        let (sent, bill): (Option<Sent>, Option<Box<Bill>>) =
-            (from_json(row, 3)?, from_json(row, 4)?);
-        if (sent.is_some() || bill.is_some()) && row.get::<_, [u8; 32]>(0)? != request.0 {
+        LEFT JOIN responses ON key = number WHERE name = $1 AND chain = $2";
+    let known = sql.query_one(query, params![&name.0, &scope.chain], |row| {
+        let sent: Option<Sent> = row.json(3)?;
+        let bill: Option<Box<Bill>> = row.json(4)?;
+        if (sent.is_some() || bill.is_some()) && row.get::<[u8; 32]>(0)? != request.0 {
             return Ok(Some(Known::Conflict));
         }
         if let Some(bill) = bill {
-            let body = row.get::<_, Option<Vec<u8>>>(5)?;
-            let body = body.map_or(Body::Gone, |body| Body::Whole(body.into()));
+            let body = row.get::<Option<&[u8]>>(5)?;
+            let body = body.map_or(Body::Gone, |body| Body::Whole(body.to_vec().into()));
             return Ok(Some(Known::Answered(Answer { bill, body })));
         }
-        let busy = now() <= row.get(2)? && scope.owner.is_alive(row.get_ref(1)?.as_str()?);
+        let busy = now() <= row.get(2)? && scope.owner.is_alive(row.get(1)?);
         let call = CallId::new(row.get(6)?);
         Ok(if busy {
             Some(Known::Busy(sent))
@@ -201,5 +203,5 @@ fn look_up(
             sent.map(|sent| Known::Unanswered(call, sent))
         })
     });
-    Ok(known.optional()?.flatten())
+    Ok(known?.flatten())
 }

@@ -1,23 +1,20 @@
 //! Budgets. Each grant is read, decided by the core and written in one transaction.
 
-use aioum_chain::{
-    now,
-    rusqlite::{self, params},
-    store::StoreError,
-};
+use aioum_chain::now;
 use aioum_core::{
     Amount, Asset, Units,
     payer::{Budget, Grant, Holding, Need, Progress, Reservation, SessionRecord},
 };
+use aioum_sql::{Result, params};
 
-use super::{AgentStore, BudgetId, Db, FOLDER_BUDGET, StoredSession, parsed};
+use super::{AgentStore, BudgetId, Db, FOLDER_BUDGET, StoredSession};
 use crate::target::Target;
 
 /// For this long after somebody had to wait for the budget, it counts as contended.
 const CONTENDED_SECONDS: u64 = 600;
 
 impl AgentStore {
-    pub async fn budget(&self, id: &BudgetId) -> Result<Budget, StoreError> {
+    pub async fn budget(&self, id: &BudgetId) -> Result<Budget> {
         let id = id.clone();
         self.read(move |db| db.budget(&id)).await
     }
@@ -29,7 +26,7 @@ impl AgentStore {
         need: Need,
         target: &Target,
         record_for: impl FnOnce(Units) -> SessionRecord + Send + 'static,
-    ) -> Result<Grant<StoredSession>, StoreError> {
+    ) -> Result<Grant<StoredSession>> {
         let id = id.clone();
         let target = target.clone();
         self.write(move |db| {
@@ -50,12 +47,12 @@ impl AgentStore {
     }
 
     /// Sets aside a top-up, and flushes that in its session's record.
-    pub async fn reserve_top_up(&self, id: &BudgetId, need: Need) -> Result<Grant, StoreError> {
+    pub async fn reserve_top_up(&self, id: &BudgetId, need: Need) -> Result<Grant> {
         let id = id.clone();
         self.write(move |db| {
             db.grant(&id, &need, |amount| {
                 let session = need.top_up.map(|session| session.to_string());
-                for mut stored in db.sessions("id = ?2", session)? {
+                for mut stored in db.sessions("id = $2", session.as_ref().into())? {
                     stored.record.reserve(amount, need.fee);
                     db.update(stored.row, &stored.record, &stored.target)?;
                 }
@@ -72,40 +69,45 @@ impl Db<'_> {
         &self,
         id: &BudgetId,
         need: &Need,
-        take: impl FnOnce(Units) -> rusqlite::Result<T>,
-    ) -> rusqlite::Result<Grant<T>> {
+        take: impl FnOnce(Units) -> Result<T>,
+    ) -> Result<Grant<T>> {
         let shortage = match self.budget(id)?.grant(need) {
             Grant::Given(units) => return take(units).map(Grant::Given),
             Grant::Short(shortage) => shortage,
         };
         if let Some(session) = shortage.recall {
             let chain = &self.scope.chain;
-            let recall = "UPDATE sessions SET wanted = 1 WHERE chain = ? AND id = ?";
-            self.sql.execute(recall, [chain, &session.to_string()])?;
-            let mark = "INSERT INTO budgets (chain, name, asset, contended) VALUES (?, ?, ?, ?)
+            let recall = "UPDATE sessions SET wanted = 1 WHERE chain = $1 AND id = $2";
+            self.sql.execute(recall, params![chain, &session.to_string()])?;
+            let mark = "INSERT INTO budgets (chain, name, asset, contended) VALUES ($1, $2, $3, $4)
                 ON CONFLICT DO UPDATE SET contended = excluded.contended";
-            self.sql.execute(mark, params![chain, id.name, id.asset.symbol(), now()])?;
+            self.sql.execute(mark, params![chain, &id.name, id.asset.symbol(), now()])?;
         }
         Ok(Grant::Short(shortage))
     }
 
     /// Counts money whose own record is finished. A dead agent's budget needs no count.
-    pub(super) fn add_spent(&self, name: &str, amount: Amount) -> rusqlite::Result<()> {
+    pub(super) fn add_spent(&self, name: &str, amount: Amount) -> Result<()> {
         if name != FOLDER_BUDGET && name != self.scope.owner.name {
             return Ok(());
         }
         let total = self.totals(name, amount.asset)?.0 + amount.units;
-        let set = "INSERT INTO budgets (chain, name, asset, spent) VALUES (?, ?, ?, ?)
+        let set = "INSERT INTO budgets (chain, name, asset, spent) VALUES ($1, $2, $3, $4)
             ON CONFLICT DO UPDATE SET spent = excluded.spent";
-        let values = [&self.scope.chain, name, amount.asset.symbol(), &total.to_string()];
-        self.sql.execute(set, values).map(drop)
+        self.sql
+            .execute(
+                set,
+                params![&self.scope.chain, name, amount.asset.symbol(), &total.to_string()],
+            )
+            .map(drop)
     }
 
-    fn budget(&self, id: &BudgetId) -> rusqlite::Result<Budget> {
+    fn budget(&self, id: &BudgetId) -> Result<Budget> {
         let (finished, contended_at) = self.totals(&id.name, id.asset)?;
-        let sessions = self.sessions("finished = 0 AND budget = ?2", &id.name)?.into_iter();
+        let sessions =
+            self.sessions("finished = 0 AND budget = $2", id.name.as_str().into())?.into_iter();
         let sessions = sessions.filter(|session| session.record.asset == id.asset);
-        let transfers = self.transfers("budget = ?2", &id.name)?.into_iter();
+        let transfers = self.transfers("budget = $2", id.name.as_str().into())?.into_iter();
         let transfers = transfers.filter(|transfer| transfer.asset == id.asset);
         Ok(Budget {
             limit: id.limit,
@@ -125,11 +127,11 @@ impl Db<'_> {
     }
 
     /// What is spent for good, and when somebody last had to wait.
-    fn totals(&self, name: &str, asset: Asset) -> rusqlite::Result<(Units, u64)> {
+    fn totals(&self, name: &str, asset: Asset) -> Result<(Units, u64)> {
         let query =
-            "SELECT spent, contended FROM budgets WHERE chain = ? AND name = ? AND asset = ?";
-        let names = [&self.scope.chain, name, asset.symbol()];
-        let mut rows = self.rows(query, names, |row| Ok((parsed(row, 0)?, row.get(1)?)))?;
-        Ok(rows.pop().unwrap_or_default())
+            "SELECT spent, contended FROM budgets WHERE chain = $1 AND name = $2 AND asset = $3";
+        let names = params![&self.scope.chain, name, asset.symbol()];
+        let totals = self.sql.query_one(query, names, |row| Ok((row.parse(0)?, row.get(1)?)))?;
+        Ok(totals.unwrap_or_default())
     }
 }

@@ -1,39 +1,37 @@
 //! What operators have taken, or could take, beyond what they delivered.
 
-use aioum_chain::{
-    rusqlite::{self, params},
-    store::StoreError,
-};
 use aioum_core::{
     Address,
     payer::{Debt, Standing},
 };
+use aioum_sql::{Result, params};
 
-use super::{AgentStore, Db, parsed};
+use super::{AgentStore, Db};
 
 impl AgentStore {
-    pub async fn debts(&self) -> Result<Vec<Debt>, StoreError> {
+    pub async fn debts(&self) -> Result<Vec<Debt>> {
         self.read(|db| db.debts()).await
     }
 
     /// Clears an operator's debts, and gives them.
-    pub async fn forgive(&self, operator: Address) -> Result<Vec<Debt>, StoreError> {
+    pub async fn forgive(&self, operator: Address) -> Result<Vec<Debt>> {
         self.write(move |db| {
             let debts = db.debts()?.into_iter().filter(|debt| debt.operator == operator).collect();
-            let clear = "DELETE FROM debts WHERE chain = ? AND operator = ?";
-            db.sql.execute(clear, [&db.scope.chain, &operator.to_string()]).map(|_| debts)
+            let clear = "DELETE FROM debts WHERE chain = $1 AND operator = $2";
+            db.sql.execute(clear, params![&db.scope.chain, &operator.to_string()]).map(|_| debts)
         })
         .await
     }
 
-    pub async fn standing(&self, operator: Address) -> Result<Standing, StoreError> {
+    pub async fn standing(&self, operator: Address) -> Result<Standing> {
         self.read(move |db| {
             let mut standing = Standing::default();
             for debt in db.debts()?.into_iter().filter(|debt| debt.operator == operator) {
-                let session = db.sessions("id = ?2", debt.session.to_string())?.pop();
+                let session =
+                    db.sessions("id = $2", debt.session.to_string().as_str().into())?.pop();
                 standing.add_debt(debt, session.as_ref().map(|session| &session.record));
             }
-            let sessions = db.sessions("finished = ?2", false)?.into_iter();
+            let sessions = db.sessions("finished = $2", false.into())?.into_iter();
             for session in sessions.filter(|session| session.record.terms.operator == operator) {
                 standing.add_session(&session.record, &session.progress);
             }
@@ -46,30 +44,35 @@ impl AgentStore {
 
 impl Db<'_> {
     /// A shortfall of zero clears the session's debt.
-    pub(super) fn set_debt(&self, debt: &Debt) -> rusqlite::Result<()> {
+    pub(super) fn set_debt(&self, debt: &Debt) -> Result<()> {
         let chain = &self.scope.chain;
         let session = debt.session.to_string();
-        self.sql.execute("DELETE FROM debts WHERE chain = ? AND session = ?", [chain, &session])?;
+        self.sql.execute(
+            "DELETE FROM debts WHERE chain = $1 AND session = $2",
+            params![chain, &session],
+        )?;
         if debt.shortfall.units > 0 {
-            let values = params![
-                chain,
-                session,
-                debt.operator.to_string(),
-                debt.shortfall.to_string(),
-                debt.certain
-            ];
-            self.sql.execute("INSERT INTO debts VALUES (?, ?, ?, ?, ?)", values)?;
+            self.sql.execute(
+                "INSERT INTO debts VALUES ($1, $2, $3, $4, $5)",
+                params![
+                    chain,
+                    &session,
+                    &debt.operator.to_string(),
+                    &debt.shortfall.to_string(),
+                    debt.certain
+                ],
+            )?;
         }
         Ok(())
     }
 
-    fn debts(&self) -> rusqlite::Result<Vec<Debt>> {
-        let query = "SELECT operator, session, shortfall, certain FROM debts WHERE chain = ?";
-        self.rows(query, [&self.scope.chain], |row| {
+    fn debts(&self) -> Result<Vec<Debt>> {
+        let query = "SELECT operator, session, shortfall, certain FROM debts WHERE chain = $1";
+        self.sql.query(query, params![&self.scope.chain], |row| {
             Ok(Debt {
-                operator: parsed(row, 0)?,
-                session: parsed(row, 1)?,
-                shortfall: parsed(row, 2)?,
+                operator: row.parse(0)?,
+                session: row.parse(1)?,
+                shortfall: row.parse(2)?,
                 certain: row.get(3)?,
             })
         })

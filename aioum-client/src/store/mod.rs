@@ -12,13 +12,9 @@ use std::{
     sync::Arc,
 };
 
-use aioum_chain::{
-    Chain,
-    rusqlite::{self, Row, types::Type},
-    store::{Format, Store, StoreError},
-};
+use aioum_chain::Chain;
 use aioum_core::{Asset, Units};
-use serde::{Serialize, de::DeserializeOwned};
+use aioum_sql::{Error, Format, LocalDatabase, Result, Step, Transaction};
 
 pub(crate) use self::{
     answers::{Answers, KEPT_BYTES, KeyClaim, Known, Sent},
@@ -30,8 +26,9 @@ pub(crate) use self::{
 const FORMAT: Format = Format {
     name: "agent store",
     id: *b"AIag",
-    version: 1,
-    schema: "
+    first_version: 1,
+    steps: &[Step::new(
+        "
         CREATE TABLE sessions (
             number INTEGER PRIMARY KEY, chain TEXT NOT NULL, id TEXT NOT NULL,
             budget TEXT NOT NULL, owner TEXT NOT NULL, wanted INTEGER NOT NULL DEFAULT 0,
@@ -56,6 +53,7 @@ const FORMAT: Format = Format {
             chain TEXT NOT NULL, session TEXT NOT NULL, operator TEXT NOT NULL,
             shortfall TEXT NOT NULL, certain INTEGER NOT NULL, PRIMARY KEY (chain, session)
         ) STRICT",
+    )],
 };
 
 /// The name of the budget that covers a whole folder. An agent's own is named after its owner.
@@ -64,7 +62,7 @@ pub(crate) const FOLDER_BUDGET: &str = "folder";
 /// One chain's sessions, budgets and debts, as one owner sees them.
 #[derive(Clone)]
 pub(crate) struct AgentStore {
-    store: Store,
+    store: LocalDatabase,
     scope: Arc<Scope>,
 }
 
@@ -84,10 +82,10 @@ pub(crate) struct BudgetId {
 }
 
 impl AgentStore {
-    pub async fn open(folder: &Path, chain: &Chain) -> Result<Self, StoreError> {
+    pub async fn open(folder: &Path, chain: &Chain) -> Result<Self> {
         // The process may change its working folder later.
-        let folder = std::path::absolute(folder).map_err(|error| owner::failed(folder, &error))?;
-        let store = Store::open(&folder.join("agent.sqlite"), FORMAT).await?;
+        let folder = std::path::absolute(folder).map_err(|error| Error::io(folder, error))?;
+        let store = LocalDatabase::open(&folder.join("agent.sqlite"), FORMAT).await?;
         let domain = chain.domain();
         let chain =
             format!("{}:{:x}:{:x}", domain.chain_id(), domain.payment_manager(), chain.instance());
@@ -104,14 +102,14 @@ impl AgentStore {
     }
 
     /// For a row that parses and still makes no sense.
-    pub fn damaged(&self, reason: impl ToString) -> StoreError {
-        StoreError::Damaged { path: self.folder().join("agent.sqlite"), reason: reason.to_string() }
+    pub fn damaged(&self, reason: impl ToString) -> Error {
+        Error::damaged_file(&self.folder().join("agent.sqlite"), reason)
     }
 
     async fn read<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&Db<'_>) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, StoreError> {
+        job: impl FnOnce(&Db<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let scope = self.scope.clone();
         self.store.read(move |sql| job(&Db { sql, scope: &scope })).await
     }
@@ -119,8 +117,8 @@ impl AgentStore {
     /// The change survives a killed process, and a power cut may lose it.
     async fn write_unsynced<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&Db<'_>) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, StoreError> {
+        job: impl FnOnce(&Db<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let scope = self.scope.clone();
         self.store.write_unsynced(move |sql| job(&Db { sql, scope: &scope })).await
     }
@@ -128,8 +126,8 @@ impl AgentStore {
     /// The change is on disk when this returns.
     async fn write<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&Db<'_>) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, StoreError> {
+        job: impl FnOnce(&Db<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let scope = self.scope.clone();
         self.store.write(move |sql| job(&Db { sql, scope: &scope })).await
     }
@@ -137,40 +135,6 @@ impl AgentStore {
 
 /// A transaction, and whose it is.
 struct Db<'a> {
-    sql: &'a rusqlite::Connection,
+    sql: &'a Transaction<'a>,
     scope: &'a Scope,
-}
-
-impl Db<'_> {
-    fn rows<T>(
-        &self,
-        query: &str,
-        params: impl rusqlite::Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> rusqlite::Result<Vec<T>> {
-        self.sql.prepare_cached(query)?.query_map(params, read)?.collect()
-    }
-}
-
-fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("records have only string keys")
-}
-
-fn from_json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
-    let text = row.get_ref(column)?.as_str_or_null()?.unwrap_or("null");
-    serde_json::from_str(text).map_err(|error| unreadable(column, error))
-}
-
-fn parsed<T>(row: &Row<'_>, column: usize) -> rusqlite::Result<T>
-where
-    T: std::str::FromStr<Err: std::error::Error + Send + Sync + 'static>,
-{
-    row.get_ref(column)?.as_str()?.parse().map_err(|error| unreadable(column, error))
-}
-
-fn unreadable(
-    column: usize,
-    error: impl Into<Box<dyn std::error::Error + Send + Sync>>,
-) -> rusqlite::Error {
-    rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into())
 }

@@ -8,7 +8,8 @@ use std::{
     time::Duration,
 };
 
-use aioum_chain::{create_private_dir, random, store::StoreError};
+use aioum_chain::{create_private_dir, random};
+use aioum_sql::{Error, Result};
 
 use crate::lock;
 
@@ -20,7 +21,7 @@ pub(crate) struct Owner {
 }
 
 impl Owner {
-    pub(super) fn new(folder: &Path) -> Result<Self, StoreError> {
+    pub(super) fn new(folder: &Path) -> Result<Self> {
         let create = || loop {
             create_private_dir(folder)?;
             let name = format!("{:032x}", u128::from_be_bytes(random()));
@@ -31,7 +32,7 @@ impl Owner {
                 return Ok(Self { name, folder: folder.to_owned(), file: Some(file).into() });
             }
         };
-        create().map_err(|error| failed(folder, &error))
+        create().map_err(|error| Error::io(folder, error))
     }
 
     /// Whether the owner of that name still runs. In doubt it does. A dead one's file is removed.
@@ -73,13 +74,13 @@ impl Drop for Owner {
 }
 
 /// Waits until no other thread or process holds the file at `path`, and holds it.
-pub(crate) async fn lock_file(path: &Path) -> Result<File, StoreError> {
-    let file = open_private(path).map_err(|error| failed(path, &error))?;
+pub(crate) async fn lock_file(path: &Path) -> Result<File> {
+    let file = open_private(path).map_err(|error| Error::io(path, error))?;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
-            Err(TryLockError::Error(error)) => return Err(failed(path, &error)),
+            Err(TryLockError::Error(error)) => return Err(Error::io(path, error)),
         }
     }
 }
@@ -89,8 +90,4 @@ fn open_private(path: &Path) -> io::Result<File> {
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     options.write(true).create(true).truncate(false).open(path)
-}
-
-pub(super) fn failed(path: &Path, error: &io::Error) -> StoreError {
-    StoreError::Failed { path: path.to_owned(), reason: error.to_string() }
 }

@@ -2,22 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use aioum_chain::{
-    now,
-    rusqlite::{self, Row, params},
-    store::StoreError,
-};
+use aioum_chain::now;
 use aioum_core::{
     B256, Call, CallId, DEVNET_CHAIN_ID, SessionId,
     payer::{Phase, Progress, SessionRecord, Snapshot},
 };
+use aioum_sql::{Error, Result, Row, Value, params, to_json};
 use serde::{Deserialize, Serialize};
 
-use super::{AgentStore, Db, FOLDER_BUDGET, from_json, parsed, to_json, unreadable};
+use super::{AgentStore, Db, FOLDER_BUDGET};
 use crate::target::Target;
 
 /// How many finished sessions are kept for each chain.
-const HISTORY: u32 = 1000;
+const HISTORY: u64 = 1000;
 /// A devnet whose sessions have not changed for this long has stopped for good.
 const DEVNET_SECONDS: u64 = 30 * 24 * 3600;
 /// An open call is stored as its id and its request's hash.
@@ -37,26 +34,26 @@ pub(crate) struct StoredSession {
 
 impl AgentStore {
     /// Every session on record, oldest first.
-    pub async fn sessions(&self) -> Result<Vec<StoredSession>, StoreError> {
-        self.read(|db| db.sessions("?2", true)).await
+    pub async fn sessions(&self) -> Result<Vec<StoredSession>> {
+        self.read(|db| db.sessions("$2", true.into())).await
     }
 
-    pub async fn session(&self, id: SessionId) -> Result<Option<StoredSession>, StoreError> {
-        self.read(move |db| Ok(db.sessions("id = ?2", id.to_string())?.pop())).await
+    pub async fn session(&self, id: SessionId) -> Result<Option<StoredSession>> {
+        self.read(move |db| Ok(db.sessions("id = $2", id.to_string().as_str().into())?.pop())).await
     }
 
     /// This owner's sessions whose unused deposit somebody has asked for.
-    pub async fn recalled(&self) -> Result<Vec<SessionId>, StoreError> {
+    pub async fn recalled(&self) -> Result<Vec<SessionId>> {
         let query =
-            "SELECT id FROM sessions WHERE chain = ? AND finished = 0 AND owner = ? AND wanted";
+            "SELECT id FROM sessions WHERE chain = $1 AND finished = 0 AND owner = $2 AND wanted";
         self.read(move |db| {
-            db.rows(query, [&db.scope.chain, &db.scope.owner.name], |row| parsed(row, 0))
+            db.sql.query(query, params![&db.scope.chain, &db.scope.owner.name], |row| row.parse(0))
         })
         .await
     }
 
     /// Takes over the unfinished sessions of dead owners.
-    pub async fn inherit(&self) -> Result<Vec<StoredSession>, StoreError> {
+    pub async fn inherit(&self) -> Result<Vec<StoredSession>> {
         if self.read(|db| db.dead_owners()).await?.is_empty() {
             return Ok(Vec::new());
         }
@@ -64,11 +61,11 @@ impl AgentStore {
             let scope = db.scope;
             let mut orphans = Vec::new();
             for dead in db.dead_owners()? {
-                orphans.extend(db.sessions("finished = 0 AND owner = ?2", &dead)?);
-                let take = "UPDATE sessions SET owner = ? WHERE chain = ? AND owner = ?";
-                db.sql.execute(take, [&scope.owner.name, &scope.chain, &dead])?;
-                let take = "UPDATE transfers SET owner = ? WHERE chain = ? AND owner = ?";
-                db.sql.execute(take, [&scope.owner.name, &scope.chain, &dead])?;
+                orphans.extend(db.sessions("finished = 0 AND owner = $2", dead.as_str().into())?);
+                let take = "UPDATE sessions SET owner = $1 WHERE chain = $2 AND owner = $3";
+                db.sql.execute(take, params![&scope.owner.name, &scope.chain, &dead])?;
+                let take = "UPDATE transfers SET owner = $1 WHERE chain = $2 AND owner = $3";
+                db.sql.execute(take, params![&scope.owner.name, &scope.chain, &dead])?;
             }
             db.tidy()?;
             Ok(orphans)
@@ -77,19 +74,15 @@ impl AgentStore {
     }
 
     /// Writes a session's progress, and flushes its record too if that has changed.
-    pub async fn save(
-        &self,
-        row: i64,
-        target: &Target,
-        snapshot: Snapshot,
-    ) -> Result<(), StoreError> {
+    pub async fn save(&self, row: i64, target: &Target, snapshot: Snapshot) -> Result<()> {
         let Snapshot { progress, record, .. } = snapshot;
         let Some(record) = record else {
             return self.write_unsynced(move |db| db.set_progress(row, &progress)).await;
         };
         let target = target.clone();
         self.write(move |db| {
-            let before = db.sessions("number = ?2", row)?.pop().map(|stored| stored.record.debt());
+            let before =
+                db.sessions("number = $2", row.into())?.pop().map(|stored| stored.record.debt());
             let Some(budget) = db.update(row, &record, &target)? else { return Ok(()) };
             db.set_progress(row, &progress)?;
             // A debt that is forgiven comes back only if the verdict changes.
@@ -99,9 +92,9 @@ impl AgentStore {
             if record.phase == Phase::Final {
                 db.add_spent(&budget, record.asset.amount(record.taken + record.fees_paid))?;
                 let prune = "DELETE FROM sessions WHERE number IN (SELECT number FROM sessions
-                    WHERE chain = ?1 AND finished = 1 ORDER BY changed DESC LIMIT -1 OFFSET ?2)
-                    AND id NOT IN (SELECT session FROM debts WHERE chain = ?1)";
-                db.sql.execute(prune, params![db.scope.chain, HISTORY])?;
+                    WHERE chain = $1 AND finished = 1 ORDER BY changed DESC LIMIT -1 OFFSET $2)
+                    AND id NOT IN (SELECT session FROM debts WHERE chain = $1)";
+                db.sql.execute(prune, params![&db.scope.chain, HISTORY])?;
             }
             Ok(())
         })
@@ -109,27 +102,23 @@ impl AgentStore {
     }
 
     /// Forgets a session that can never open.
-    pub async fn remove(&self, number: i64) -> Result<(), StoreError> {
+    pub async fn remove(&self, number: i64) -> Result<()> {
         self.write(move |db| {
-            let remove = "DELETE FROM sessions WHERE number = ? AND owner = ?";
-            db.sql.execute(remove, params![number, db.scope.owner.name]).map(drop)
+            let remove = "DELETE FROM sessions WHERE number = $1 AND owner = $2";
+            db.sql.execute(remove, params![number, &db.scope.owner.name]).map(drop)
         })
         .await
     }
 }
 
 impl Db<'_> {
-    /// This chain's sessions for which `condition` holds, with `value` as its `?2`.
-    pub(super) fn sessions(
-        &self,
-        condition: &str,
-        value: impl rusqlite::ToSql,
-    ) -> rusqlite::Result<Vec<StoredSession>> {
+    /// This chain's sessions for which `condition` holds, with `value` as its `$2`.
+    pub(super) fn sessions(&self, condition: &str, value: Value<'_>) -> Result<Vec<StoredSession>> {
         let query = format!(
             "SELECT number, budget, owner, wanted, record, totals, open_calls FROM sessions
-            LEFT JOIN progress ON session = number WHERE chain = ?1 AND {condition} ORDER BY number"
+            LEFT JOIN progress ON session = number WHERE chain = $1 AND {condition} ORDER BY number"
         );
-        self.rows(&query, params![self.scope.chain, value], stored)
+        self.sql.query(&query, params![&self.scope.chain, value], stored)
     }
 
     pub(super) fn insert(
@@ -137,17 +126,27 @@ impl Db<'_> {
         budget: &str,
         record: &SessionRecord,
         target: &Target,
-    ) -> rusqlite::Result<i64> {
+    ) -> Result<i64> {
         let scope = self.scope;
         let id = record.id.to_string();
-        self.sql.execute(
+        let number = self.sql.query_one(
             "INSERT INTO sessions (chain, id, budget, owner, changed, record)
-            VALUES (?, ?, ?, ?, ?, ?)",
-            params![scope.chain, id, budget, scope.owner.name, now(), record_json(record, target)],
+            VALUES ($1, $2, $3, $4, $5, $6) RETURNING number",
+            params![
+                &scope.chain,
+                &id,
+                budget,
+                &scope.owner.name,
+                now(),
+                &record_json(record, target)
+            ],
+            |row| row.get(0),
         )?;
-        let number = self.sql.last_insert_rowid();
-        let progress = params![number, to_json(&Progress::default())];
-        self.sql.execute("INSERT INTO progress VALUES (?, ?, x'')", progress)?;
+        let number = number.expect("an insert gives its row");
+        self.sql.execute(
+            "INSERT INTO progress VALUES ($1, $2, x'')",
+            params![number, &to_json(&Progress::default())],
+        )?;
         Ok(number)
     }
 
@@ -157,55 +156,60 @@ impl Db<'_> {
         number: i64,
         record: &SessionRecord,
         target: &Target,
-    ) -> rusqlite::Result<Option<String>> {
-        let update = "UPDATE sessions SET record = ?, finished = ?, changed = ?
-            WHERE number = ? AND owner = ? AND finished = 0 RETURNING budget";
+    ) -> Result<Option<String>> {
+        let update = "UPDATE sessions SET record = $1, finished = $2, changed = $3
+            WHERE number = $4 AND owner = $5 AND finished = 0 RETURNING budget";
         let finished = record.phase == Phase::Final;
         let owner = &self.scope.owner.name;
-        let values = params![record_json(record, target), finished, now(), number, owner];
-        Ok(self.rows(update, values, |row| row.get(0))?.pop())
+        self.sql.query_one(
+            update,
+            params![&record_json(record, target), finished, now(), number, owner],
+            |row| row.get(0),
+        )
     }
 
-    fn set_progress(&self, number: i64, progress: &Progress) -> rusqlite::Result<()> {
+    fn set_progress(&self, number: i64, progress: &Progress) -> Result<()> {
         let mut open = Vec::with_capacity(progress.open.len() * CALL_BYTES);
         for call in &progress.open {
             open.extend_from_slice(call.id.as_slice());
             open.extend_from_slice(call.request_hash.as_slice());
         }
-        let update = "UPDATE progress SET totals = ?1, open_calls = ?2 WHERE session = ?3
-            AND (SELECT owner FROM sessions WHERE number = ?3) = ?4";
-        let values = params![to_json(progress), open, number, self.scope.owner.name];
-        self.sql.prepare_cached(update)?.execute(values).map(drop)
+        let update = "UPDATE progress SET totals = $1, open_calls = $2 WHERE session = $3
+            AND (SELECT owner FROM sessions WHERE number = $3) = $4";
+        self.sql
+            .execute(update, params![&to_json(progress), &open[..], number, &self.scope.owner.name])
+            .map(drop)
     }
 
-    fn dead_owners(&self) -> rusqlite::Result<BTreeSet<String>> {
-        let query = "SELECT owner FROM sessions WHERE chain = ?1 AND finished = 0
-            UNION SELECT owner FROM transfers WHERE chain = ?1";
-        let owners = self.rows(query, [&self.scope.chain], |row| row.get::<_, String>(0))?;
+    fn dead_owners(&self) -> Result<BTreeSet<String>> {
+        let query = "SELECT owner FROM sessions WHERE chain = $1 AND finished = 0
+            UNION SELECT owner FROM transfers WHERE chain = $1";
+        let owners =
+            self.sql.query(query, params![&self.scope.chain], |row| row.get::<String>(0))?;
         let me = &self.scope.owner;
         Ok(owners.into_iter().filter(|name| *name != me.name && !me.is_alive(name)).collect())
     }
 
     /// Removes what only dead owners and stopped devnets had a use for.
-    fn tidy(&self) -> rusqlite::Result<()> {
+    fn tidy(&self) -> Result<()> {
         let scope = self.scope;
         scope.owner.sweep();
-        let query = "SELECT DISTINCT name FROM budgets WHERE name != ?";
-        for name in self.rows(query, [FOLDER_BUDGET], |row| row.get::<_, String>(0))? {
+        let query = "SELECT DISTINCT name FROM budgets WHERE name != $1";
+        for name in self.sql.query(query, params![FOLDER_BUDGET], |row| row.get::<String>(0))? {
             if !scope.owner.is_alive(&name) {
-                self.sql.execute("DELETE FROM budgets WHERE name = ?", [name])?;
+                self.sql.execute("DELETE FROM budgets WHERE name = $1", params![&name])?;
             }
         }
-        let prune = "DELETE FROM sessions WHERE chain LIKE ? AND chain != ? AND changed < ?";
+        let prune = "DELETE FROM sessions WHERE chain LIKE $1 AND chain != $2 AND changed < $3";
         let devnets = format!("{DEVNET_CHAIN_ID}:%");
         let stale = now().saturating_sub(DEVNET_SECONDS);
-        self.sql.execute(prune, params![devnets, scope.chain, stale]).map(drop)
+        self.sql.execute(prune, params![&devnets, &scope.chain, stale]).map(drop)
     }
 }
 
-fn stored(row: &Row<'_>) -> rusqlite::Result<StoredSession> {
-    let (calls, []) = row.get_ref(6)?.as_blob()?.as_chunks::<CALL_BYTES>() else {
-        return Err(unreadable(6, "an open call is cut short"));
+fn stored(row: Row<'_>) -> Result<StoredSession> {
+    let (calls, []) = row.get::<&[u8]>(6)?.as_chunks::<CALL_BYTES>() else {
+        return Err(Error::Damaged("an open call is cut short".into()));
     };
     let open = calls.iter().map(|bytes| {
         let (id, hash) = bytes.split_at(CallId::len_bytes());
@@ -220,9 +224,9 @@ fn stored(row: &Row<'_>) -> rusqlite::Result<StoredSession> {
         budget: row.get(1)?,
         owner: row.get(2)?,
         recalled: row.get(3)?,
-        target: from_json::<Located>(row, 4)?.target,
-        record: from_json(row, 4)?,
-        progress: Progress { open: open.collect(), ..from_json(row, 5)? },
+        target: row.json::<Located>(4)?.target,
+        record: row.json(4)?,
+        progress: Progress { open: open.collect(), ..row.json(5)? },
     })
 }
 

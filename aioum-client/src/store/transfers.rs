@@ -1,14 +1,15 @@
 //! Transfers by x402's `exact` scheme, from their signing until they are used or have expired.
 
-use aioum_chain::{now, rusqlite, store::StoreError};
+use aioum_chain::now;
 use aioum_core::{
     Address, Amount, Asset, Timestamp, Units,
     exact::Transfer,
     payer::{Debt, Grant, Need},
 };
+use aioum_sql::{Result, Value, params, to_json};
 use serde::{Deserialize, Serialize};
 
-use super::{AgentStore, BudgetId, Db, from_json, to_json};
+use super::{AgentStore, BudgetId, Db};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct TransferRecord {
@@ -59,7 +60,7 @@ impl AgentStore {
         need: Need,
         record: TransferRecord,
         window: Units,
-    ) -> Result<Option<Grant<()>>, StoreError> {
+    ) -> Result<Option<Grant<()>>> {
         let budget = budget.clone();
         self.write(move |db| {
             if db.unserved_transfers(record.transfer.to)? >= window {
@@ -68,9 +69,18 @@ impl AgentStore {
             let insert = |_| {
                 let scope = db.scope;
                 let nonce = record.transfer.nonce.to_string();
-                let row =
-                    [&scope.chain, &nonce, &budget.name, &scope.owner.name, &to_json(&record)];
-                db.sql.execute("INSERT INTO transfers VALUES (?, ?, ?, ?, ?)", row).map(drop)
+                db.sql
+                    .execute(
+                        "INSERT INTO transfers VALUES ($1, $2, $3, $4, $5)",
+                        params![
+                            &scope.chain,
+                            &nonce,
+                            &budget.name,
+                            &scope.owner.name,
+                            &to_json(&record)
+                        ],
+                    )
+                    .map(drop)
             };
             db.grant(&budget, &need, insert).map(Some)
         })
@@ -78,25 +88,21 @@ impl AgentStore {
     }
 
     /// Puts a transfer in the place of the one with its nonce. False if that is off the record.
-    pub async fn renew_transfer(&self, record: TransferRecord) -> Result<bool, StoreError> {
+    pub async fn renew_transfer(&self, record: TransferRecord) -> Result<bool> {
         self.write(move |db| db.replace_transfer(&record)).await
     }
 
     /// A transfer that was served turned out to buy no answer.
-    pub async fn note_transfer_lost(&self, record: TransferRecord) -> Result<(), StoreError> {
+    pub async fn note_transfer_lost(&self, record: TransferRecord) -> Result<()> {
         self.write_unsynced(move |db| db.set_debt(&record.debt(record.amount()))).await
     }
 
-    pub async fn own_transfers(&self) -> Result<Vec<TransferRecord>, StoreError> {
-        self.read(|db| db.transfers("owner = ?2", &db.scope.owner.name)).await
+    pub async fn own_transfers(&self) -> Result<Vec<TransferRecord>> {
+        self.read(|db| db.transfers("owner = $2", db.scope.owner.name.as_str().into())).await
     }
 
     /// If a power cut loses this, the transfer stays reserved and is looked up on chain.
-    pub async fn note_transfer(
-        &self,
-        record: TransferRecord,
-        fate: Fate,
-    ) -> Result<(), StoreError> {
+    pub async fn note_transfer(&self, record: TransferRecord, fate: Fate) -> Result<()> {
         self.write_unsynced(move |db| {
             if fate == Fate::Declined {
                 return db.replace_transfer(&TransferRecord { declined: true, ..record }).map(drop);
@@ -114,38 +120,43 @@ impl AgentStore {
     }
 
     /// Forgets a transfer that can never be used.
-    pub async fn release_transfer(&self, record: TransferRecord) -> Result<(), StoreError> {
+    pub async fn release_transfer(&self, record: TransferRecord) -> Result<()> {
         self.write_unsynced(move |db| db.take_transfer(&record).map(drop)).await
     }
 }
 
 impl Db<'_> {
-    /// This chain's transfers for which `condition` holds, with `value` as its `?2`.
+    /// This chain's transfers for which `condition` holds, with `value` as its `$2`.
     pub(super) fn transfers(
         &self,
         condition: &str,
-        value: impl rusqlite::ToSql,
-    ) -> rusqlite::Result<Vec<TransferRecord>> {
-        let query = format!("SELECT record FROM transfers WHERE chain = ?1 AND {condition}");
-        self.rows(&query, rusqlite::params![self.scope.chain, value], |row| from_json(row, 0))
+        value: Value<'_>,
+    ) -> Result<Vec<TransferRecord>> {
+        let query = format!("SELECT record FROM transfers WHERE chain = $1 AND {condition}");
+        self.sql.query(&query, params![&self.scope.chain, value], |row| row.json(0))
     }
 
     /// How many transfers a seller could use without having served them.
-    pub(super) fn unserved_transfers(&self, seller: Address) -> rusqlite::Result<Units> {
+    pub(super) fn unserved_transfers(&self, seller: Address) -> Result<Units> {
         let is_held = |held: &TransferRecord| held.transfer.to == seller && held.expires() > now();
-        Ok(self.transfers("?2", true)?.into_iter().filter(is_held).count() as Units)
+        Ok(self.transfers("$2", true.into())?.into_iter().filter(is_held).count() as Units)
     }
 
-    fn replace_transfer(&self, record: &TransferRecord) -> rusqlite::Result<bool> {
-        let update = "UPDATE transfers SET record = ? WHERE chain = ? AND nonce = ?";
-        let values = [&to_json(record), &self.scope.chain, &record.transfer.nonce.to_string()];
-        Ok(self.sql.execute(update, values)? == 1)
+    fn replace_transfer(&self, record: &TransferRecord) -> Result<bool> {
+        let update = "UPDATE transfers SET record = $1 WHERE chain = $2 AND nonce = $3";
+        Ok(self.sql.execute(
+            update,
+            params![&to_json(record), &self.scope.chain, &record.transfer.nonce.to_string()],
+        )? == 1)
     }
 
     /// Removes a transfer, and gives its budget if it was still there.
-    fn take_transfer(&self, record: &TransferRecord) -> rusqlite::Result<Option<String>> {
-        let remove = "DELETE FROM transfers WHERE chain = ? AND nonce = ? RETURNING budget";
-        let names = [&self.scope.chain, &record.transfer.nonce.to_string()];
-        Ok(self.rows(remove, names, |row| row.get(0))?.pop())
+    fn take_transfer(&self, record: &TransferRecord) -> Result<Option<String>> {
+        let remove = "DELETE FROM transfers WHERE chain = $1 AND nonce = $2 RETURNING budget";
+        self.sql.query_one(
+            remove,
+            params![&self.scope.chain, &record.transfer.nonce.to_string()],
+            |row| row.get(0),
+        )
     }
 }

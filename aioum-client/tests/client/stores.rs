@@ -2,13 +2,17 @@
 
 use std::{fs, path::Path};
 
-use aioum_chain::{rusqlite::Connection, store::StoreError};
 use aioum_client::{Agent, CallOptions, Error, SessionState};
+use aioum_sql::{Connection, Error as SqlError, Location};
 
 use crate::scene::{Scene, usdc};
 
+fn connect(scene: &Scene, file: &str) -> Connection {
+    Connection::unchecked(&Location::Sqlite(scene.folder().join(file))).unwrap()
+}
+
 fn sql(scene: &Scene, file: &str, statements: &str) {
-    Connection::open(scene.folder().join(file)).unwrap().execute_batch(statements).unwrap();
+    connect(scene, file).script(statements).unwrap();
 }
 
 async fn open_in(scene: &Scene, folder: &Path) -> Result<Agent, Error> {
@@ -66,7 +70,7 @@ async fn a_damaged_or_newer_store_is_refused_and_left_as_it_is() {
         fs::write(folder.join("agent.sqlite"), &bytes).unwrap();
         assert_error!(
             open_in(&scene, &folder).await,
-            Error::StoreFailed(StoreError::Damaged { .. } | StoreError::Version { found: 2, .. })
+            Error::StoreFailed(SqlError::DamagedFile { .. } | SqlError::Version { found: 2, .. })
         );
         // Past the header, which says that a file that opens at all is in WAL mode.
         assert_eq!(fs::read(folder.join("agent.sqlite")).unwrap().get(100..), bytes.get(100..));
@@ -95,8 +99,10 @@ async fn calls_add_nothing_to_the_store_and_old_keys_leave_it() {
     let scene = scene!();
     let agent = scene.agent_with("500 USDC", |options| options.deposit = Some(usdc(500))).await;
     let count = |file: &str, query: &str| -> i64 {
-        let store = Connection::open(scene.folder().join(file)).unwrap();
-        store.query_row(query, [], |row| row.get(0)).unwrap()
+        connect(&scene, file)
+            .write(|sql| sql.query_one(query, &[], |row| row.get(0)))
+            .unwrap()
+            .unwrap()
     };
     scene.echo(&agent).await.unwrap();
     let pages = count("agent.sqlite", "PRAGMA page_count");

@@ -18,7 +18,7 @@ pub(super) fn watch() {
 
 extern "C" fn before() {
     // The stores come first, since their running jobs may log.
-    let held = (aioum_chain::store::suspend(), super::process::current(), super::log::queue());
+    let held = (aioum_sql::suspend(), super::process::current(), super::log::queue());
     let _ = HELD.try_with(|slot| slot.set(Some(Box::new(held))));
 }
 

@@ -7,7 +7,7 @@ use std::{
     io::ErrorKind::FileTooLarge,
 };
 
-use aioum_chain::{FilingError, NetworkError, SearchError, keys, store::StoreError};
+use aioum_chain::{FilingError, NetworkError, SearchError, keys};
 use aioum_client::{Cost, Error as AgentError};
 use aioum_core::Amount;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
@@ -110,7 +110,7 @@ fn name_of(error: &dyn Any) -> Option<&'static str> {
         (error.is::<keys::KeyError>(), "InvalidKey"),
         (error.is::<NetworkError>(), "InvalidNetwork"),
         (error.is::<SearchError>(), "SearchFailed"),
-        (error.is::<StoreError>(), "StoreFailed"),
+        (error.is::<aioum_sql::Error>(), "StoreFailed"),
         (error.is::<aioum_chain::Error>(), "ChainFailed"),
     ];
     let of_a_part = parts.into_iter().find_map(|(is, name)| is.then_some(name));

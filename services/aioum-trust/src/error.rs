@@ -1,6 +1,6 @@
 //! Why a role's step cannot be taken.
 
-use aioum_chain::{Revert, store::StoreError};
+use aioum_chain::Revert;
 
 use crate::{ActionError, explain};
 
@@ -23,7 +23,7 @@ pub enum Error {
     #[error(transparent)]
     Action(#[from] ActionError),
     #[error(transparent)]
-    Store(#[from] StoreError),
+    Store(#[from] aioum_sql::Error),
     #[error(transparent)]
     Chain(aioum_chain::Error),
 }

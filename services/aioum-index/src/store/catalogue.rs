@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use aioum_core::{Address, ServiceId, market::Api};
-use aioum_sql::{Dialect, Result, Transaction, Value, params};
+use aioum_sql::{Dialect, Result, Row, Transaction, Value, params, to_json};
 use serde::{Deserialize, Serialize};
 
-use super::{damaged, from_json};
 use crate::{market::Node, search::terms};
 
 /// A listing's place among all of its operator's, then its service.
@@ -129,7 +128,7 @@ pub fn matching(
     after: Option<ListingId>,
     limit: usize,
 ) -> Result<Vec<ListingId>> {
-    let read = |row: aioum_sql::Row<'_>| row.get(0).map(ListingId);
+    let read = |row: Row<'_>| row.get(0).map(ListingId);
     let (after, limit) = (after.map_or(0, |id| id.0), limit as u64);
     match tx.dialect() {
         Dialect::Sqlite => {
@@ -163,32 +162,31 @@ pub fn with_terms<T>(
     ids: impl Iterator<Item = ListingId>,
     read: impl Fn(&str) -> T,
 ) -> Result<HashMap<ListingId, T>> {
-    column(tx, "SELECT id, terms FROM listings WHERE id IN ($rows)", ids, |terms| Ok(read(terms)))
+    column(tx, "SELECT id, terms FROM listings WHERE id IN ($rows)", ids, |row| {
+        row.get(1).map(&read)
+    })
 }
 
 pub fn offers(
     tx: &mut Transaction<'_>,
     ids: impl Iterator<Item = ListingId>,
 ) -> Result<HashMap<ListingId, Offer>> {
-    column(tx, "SELECT id, body FROM listings WHERE id IN ($rows)", ids, from_json)
+    column(tx, "SELECT id, body FROM listings WHERE id IN ($rows)", ids, |row| row.json(1))
 }
 
 fn column<T>(
     tx: &mut Transaction<'_>,
     sql: &str,
     ids: impl Iterator<Item = ListingId>,
-    read: impl Fn(&str) -> Result<T>,
+    read: impl Fn(Row<'_>) -> Result<T>,
 ) -> Result<HashMap<ListingId, T>> {
     let ids: Vec<_> = ids.map(|id| *params![id.0]).collect();
-    let rows =
-        tx.query_rows(sql, &[], &ids, |row| Ok((ListingId(row.get(0)?), read(row.get(1)?)?)))?;
+    let rows = tx.query_rows(sql, &[], &ids, |row| Ok((ListingId(row.get(0)?), read(row)?)))?;
     Ok(rows.into_iter().collect())
 }
 
 pub fn nodes(tx: &mut Transaction<'_>) -> Result<Vec<(Address, Node)>> {
-    tx.query("SELECT operator, body FROM nodes", &[], |row| {
-        Ok((row.get::<&str>(0)?.parse().map_err(damaged)?, from_json(row.get(1)?)?))
-    })
+    tx.query("SELECT operator, body FROM nodes", &[], |row| Ok((row.parse(0)?, row.json(1)?)))
 }
 
 pub fn save_node(tx: &mut Transaction<'_>, operator: Address, node: &Node) -> Result<()> {
@@ -198,8 +196,4 @@ pub fn save_node(tx: &mut Transaction<'_>, operator: Address, node: &Node) -> Re
 
 fn numbers(numbers: &[u64]) -> Vec<[Value<'static>; 1]> {
     numbers.iter().map(|number| [(*number).into()]).collect()
-}
-
-fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("its keys are strings")
 }

@@ -32,7 +32,7 @@ pub fn progress(tx: &mut Transaction<'_>) -> Result<Progress> {
     let checkpoints = tx.query(sql, &[], |row| {
         Ok(Checkpoint {
             block: row.get(0)?,
-            hash: row.get::<&str>(1)?.parse().map_err(damaged)?,
+            hash: row.parse(1)?,
             time: row.get(2)?,
             events: row.get(3)?,
             is_final: row.get::<u64>(4)? == 1,

@@ -6,7 +6,6 @@ pub mod records;
 
 use aioum_core::Deployments;
 use aioum_sql::{Database, Format, Location, Step, params};
-use serde::de::DeserializeOwned;
 
 use crate::Error;
 
@@ -31,10 +30,6 @@ pub async fn open(location: &Location, deployed: &Deployments) -> Result<Databas
         Some(found) => Err(Error::OtherDeployment { found, wanted }),
         None => Ok(database),
     }
-}
-
-fn from_json<T: DeserializeOwned>(body: &str) -> aioum_sql::Result<T> {
-    serde_json::from_str(body).map_err(damaged)
 }
 
 fn damaged(reason: impl ToString) -> aioum_sql::Error {

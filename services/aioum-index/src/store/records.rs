@@ -6,7 +6,6 @@ use aioum_sql::{Result, Transaction, Value, params};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::from_json;
 use crate::history::Record;
 
 /// Which records of a kind to list, the newest first.
@@ -26,9 +25,7 @@ pub struct Page {
 }
 
 pub fn all<R: Record>(tx: &mut Transaction<'_>) -> Result<Vec<R>> {
-    tx.query("SELECT body FROM records WHERE kind = $1", params![R::KIND], |row| {
-        from_json(row.get(0)?)
-    })
+    tx.query("SELECT body FROM records WHERE kind = $1", params![R::KIND], |row| row.json(0))
 }
 
 /// Those of the ids that have a record.
@@ -38,9 +35,7 @@ pub fn by_id<R: Record>(
 ) -> Result<Vec<R>> {
     let keys: Vec<_> = ids.into_iter().map(R::key).collect();
     let rows: Vec<_> = keys.iter().map(|key| [key.into()]).collect();
-    tx.query_rows("SELECT body FROM records WHERE key IN ($rows)", &[], &rows, |row| {
-        from_json(row.get(0)?)
-    })
+    tx.query_rows("SELECT body FROM records WHERE key IN ($rows)", &[], &rows, |row| row.json(0))
 }
 
 pub fn page<R: Record>(tx: &mut Transaction<'_>, selection: &Selection) -> Result<Page> {
@@ -55,7 +50,7 @@ pub fn page<R: Record>(tx: &mut Transaction<'_>, selection: &Selection) -> Resul
         }
     }
     let mut rows = tx.query(&(sql + " ORDER BY position DESC LIMIT $3"), &values, |row| {
-        Ok((row.get::<i64>(0)?, from_json(row.get(1)?)?))
+        Ok((row.get::<i64>(0)?, row.json(1)?))
     })?;
     let more = rows.len() > *limit;
     rows.truncate(*limit);

@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, path::Path};
 
 use aioum_chain::Chain;
 use aioum_core::{Address, ServiceId, Session, SessionId, SessionStatus, Units, decimal, split};
-use aioum_sql::{Database, Location, Result, Row, Server, Transaction, params};
+use aioum_sql::{Database, Location, Result, Row, Server, Transaction, params, to_json};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Commit, FORMAT, Sighting, chain_prefix, disputes, file, progress,
-    rows::{from_json, key, to_json},
+    rows::{from_json, key},
 };
 use crate::{Dispute, Error};
 

@@ -6,8 +6,8 @@ use aioum_core::{
     B256, Bytes, Call, Outcome, Receipt, Session, SessionId, SessionStatus, Signature, Units,
     Voucher, node::Record,
 };
-use aioum_sql::{Dialect, Error, Result, Row, Transaction, Value, params};
-use serde::{Serialize, de::DeserializeOwned};
+use aioum_sql::{Dialect, Error, Result, Row, Transaction, Value, params, to_json};
+use serde::de::DeserializeOwned;
 
 use super::{NEVER, Schedule, Selection, Sighting, Stored};
 
@@ -192,13 +192,9 @@ pub(super) fn key(id: SessionId) -> [u8; 32] {
     B256::from(id).0
 }
 
-pub(super) fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("stored types have only string keys")
-}
-
 /// Reads the first column.
 pub(super) fn from_json<T: DeserializeOwned>(row: Row<'_>) -> Result<T> {
-    serde_json::from_str(row.get(0)?).map_err(damaged)
+    row.json(0)
 }
 
 fn damaged(reason: impl fmt::Display) -> Error {

@@ -1,6 +1,6 @@
 use std::{fs, time::Duration};
 
-use aioum_chain::{Call, http, keys, rusqlite::Connection};
+use aioum_chain::{Call, http, keys};
 use aioum_core::{Address, funding::Deposit};
 use aioum_devnet::{
     Mining,
@@ -8,6 +8,7 @@ use aioum_devnet::{
     testnet,
 };
 use aioum_relay::{Facilitator, FacilitatorConfig};
+use aioum_sql::{Connection, Location};
 use futures_util::future::join_all;
 
 use crate::scene::{Scene, relay};
@@ -94,12 +95,13 @@ async fn its_own_rpc_or_store_failing_is_5xx_and_sends_nothing() {
     }
     proxy.heal();
 
-    let store = Connection::open(scene.config().state_dir.join("transactions.sqlite")).unwrap();
+    let file = Location::Sqlite(scene.config().state_dir.join("transactions.sqlite"));
+    let store = Connection::unchecked(&file).unwrap();
     let fail = "CREATE TRIGGER fail BEFORE INSERT ON calls BEGIN SELECT raise(FAIL, 'no'); END";
-    store.execute_batch(fail).unwrap();
+    store.script(fail).unwrap();
     relay(&url, &open).await.assert_refused(500, "store");
     assert_eq!(scene.sent().await, 0);
-    store.execute_batch("DROP TRIGGER fail").unwrap();
+    store.script("DROP TRIGGER fail").unwrap();
     relay(&url, &open).await.session();
 }
 

@@ -5,12 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use aioum_chain::{
-    random,
-    rusqlite::{OptionalExtension, params},
-    store::{Format, Store},
-};
+use aioum_chain::random;
 use aioum_core::{Address, B256, U256};
+use aioum_sql::{Format, LocalDatabase, Step, params};
 use alloy_primitives::keccak256;
 use alloy_sol_types::SolValue;
 
@@ -22,10 +19,12 @@ use crate::{Id, Result};
 const FORMAT: Format = Format {
     name: "juror's store",
     id: *b"AJUR",
-    version: 1,
-    schema: "CREATE TABLE ballots (
+    first_version: 1,
+    steps: &[Step::new(
+        "CREATE TABLE ballots (
         commitment BLOB PRIMARY KEY, uphold INTEGER NOT NULL, salt BLOB NOT NULL
     ) STRICT",
+    )],
 };
 
 /// A file of votes and their salts, which only its owner can read.
@@ -70,23 +69,25 @@ impl Ballots {
         if commitment.is_zero() || !self.path.exists() {
             return Ok(None);
         }
-        let store = Store::open(&self.path, FORMAT).await?;
+        let store = LocalDatabase::open(&self.path, FORMAT).await?;
         let found = store.read(move |store| {
-            let query = "SELECT uphold, salt FROM ballots WHERE commitment = ?";
-            store.query_row(query, [commitment.0], |row| Ok((row.get(0)?, row.get(1)?))).optional()
+            let query = "SELECT uphold, salt FROM ballots WHERE commitment = $1";
+            store.query_one(query, params![&commitment.0], |row| {
+                Ok((Verdict::of(row.get(0)?), B256::new(row.get(1)?)))
+            })
         });
-        Ok(found.await?.map(|(uphold, salt)| (Verdict::of(uphold), B256::new(salt))))
+        Ok(found.await?)
     }
 }
 
 impl Sealed {
     /// Returns once it is on disk.
     pub async fn save(&self) -> Result<()> {
-        let (commitment, uphold, salt) = (self.commitment.0, self.verdict.upholds(), self.salt.0);
-        let store = Store::open(&self.ballots.path, FORMAT).await?;
+        let Self { commitment, verdict, salt, .. } = *self;
+        let store = LocalDatabase::open(&self.ballots.path, FORMAT).await?;
         let saved = store.write(move |store| {
-            let insert = "INSERT INTO ballots VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
-            store.execute(insert, params![commitment, uphold, salt]).map(drop)
+            let insert = "INSERT INTO ballots VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+            store.execute(insert, params![&commitment.0, verdict.upholds(), &salt.0]).map(drop)
         });
         Ok(saved.await?)
     }
