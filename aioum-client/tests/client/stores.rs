@@ -112,11 +112,12 @@ async fn calls_add_nothing_to_the_store_and_old_keys_leave_it() {
     assert_eq!(count("agent.sqlite", "PRAGMA page_count"), pages);
 
     let call = async |key| scene.shop.call(&agent, "echo", &CallOptions::keyed(key)).await;
-    call("first").await.unwrap();
+    let first = call("first").await.unwrap();
     call("second").await.unwrap();
     sql(&scene, "answers.sqlite", "UPDATE responses SET total = total + (64 << 20) WHERE key = 2");
     call("third").await.unwrap();
-    assert_error!(call("first").await, Error::ResultLost { price } if price == usdc(1));
+    assert_eq!(count("answers.sqlite", "SELECT count(*) FROM responses WHERE key = 1"), 0);
+    assert_eq!(call("first").await.unwrap().receipt, first.receipt, "its node still has it");
 
     sql(&scene, "answers.sqlite", "UPDATE keys SET created = created - 8 * 24 * 3600");
     call("fourth").await.unwrap();
