@@ -7,12 +7,13 @@ use std::{
 };
 
 use aioum_core::{Address, B256, Bytes, Deployments, Domain, U256};
+use aioum_io::http;
 use alloy_primitives::U64;
 use alloy_sol_types::SolCall;
 use serde_json::json;
 use tokio::net::TcpStream;
 
-use crate::{At, Block, Call, Error, Network, Receipt, Rpc, http, logs::WIDEST_SPAN};
+use crate::{At, Block, Call, Error, Network, Receipt, Rpc, logs::WIDEST_SPAN};
 
 /// Reads the chain. Clones share their connections.
 #[derive(Clone, Debug)]

@@ -90,7 +90,7 @@ pub fn from_keystore(path: &Path, password: &str) -> Result<LocalSigner, KeyErro
 /// A new random key.
 pub fn generate() -> LocalSigner {
     loop {
-        if let Ok(key) = LocalSigner::from_slice(&crate::random::<32>()) {
+        if let Ok(key) = LocalSigner::from_slice(&aioum_io::random::<32>()) {
             return key;
         }
     }

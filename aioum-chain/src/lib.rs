@@ -18,10 +18,7 @@ mod cost;
 mod dispute;
 mod error;
 mod exact;
-pub mod fetch;
-pub mod files;
-mod hello;
-pub mod http;
+mod home;
 pub mod keys;
 mod keystore;
 mod logs;
@@ -29,10 +26,8 @@ mod network;
 mod reads;
 mod revert;
 mod rpc;
-mod search;
 mod sender;
 mod sentences;
-mod system;
 mod types;
 
 pub use alloy_sol_types::{SolCall, SolError, SolEvent};
@@ -46,15 +41,13 @@ pub use crate::{
         Exhibit, FilingError, RaiseDispute, check_session, read_evidence,
     },
     error::Error,
-    hello::{HelloError, verify_node},
+    home::{NoHome, home},
     logs::{LogFilter, SessionEvent},
     network::{Network, NetworkError, NetworkOptions, chain_name, devnet_deployments_path},
     reads::Service,
     revert::Revert,
     rpc::Rpc,
-    search::{SearchError, search},
     sender::{Pending, Sender, SenderOptions},
     sentences::rfc3339,
-    system::{NoHome, create_private_dir, home, now, random, sync_dir, unblock},
     types::{At, Block, Log, Receipt},
 };

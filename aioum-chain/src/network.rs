@@ -8,6 +8,7 @@ use std::{
 };
 
 use aioum_core::{DEVNET_CHAIN_ID, Deployments};
+use aioum_io::fetch::Reach;
 use url::Url;
 
 use crate::{NoHome, home};
@@ -139,6 +140,11 @@ impl Network {
     /// Whether this is a local chain, whose money is worthless.
     pub fn is_devnet(&self) -> bool {
         self.chain_id() == DEVNET_CHAIN_ID
+    }
+
+    /// Where a stranger's URI may lead: only to public addresses, unless this is the devnet.
+    pub fn reach(&self) -> Reach {
+        if self.is_devnet() { Reach::Anywhere } else { Reach::Public }
     }
 
     /// The JSON-RPC endpoint. It may hold an API key: keep it out of logs and errors.

@@ -3,13 +3,14 @@
 use std::{fmt, time::Duration};
 
 use aioum_core::Bytes;
+use aioum_io::http;
 use backon::{ExponentialBuilder, Retryable};
 use reqwest::StatusCode;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 use url::Url;
 
-use crate::{Error, Revert, http};
+use crate::{Error, Revert};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()

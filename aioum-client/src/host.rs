@@ -5,8 +5,9 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use aioum_chain::{Block, Chain, Network, fetch::Fetcher, http, keys};
+use aioum_chain::{Block, Chain, Network, keys};
 use aioum_core::{Signer, payer::Limits};
+use aioum_io::{fetch::Fetcher, http};
 use tokio::{
     sync::{Mutex, OnceCell},
     time::Instant,
@@ -85,7 +86,7 @@ impl Host {
     /// A node that the market led to is reached through the guard, for as long as it is on record.
     pub fn http_for(&self, target: &Target) -> Result<&reqwest::Client> {
         let Some(seller) = target.seller() else { return Ok(&self.http) };
-        let fetcher = self.fetcher.get_or_init(|| Fetcher::new(self.chain.network()));
+        let fetcher = self.fetcher.get_or_init(|| Fetcher::new(self.chain.network().reach()));
         fetcher.client_for(target.url()).map_err(|error| {
             Error::untrusted(format!("for the endpoint of {}, {error}", seller.operator))
         })

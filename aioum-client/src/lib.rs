@@ -53,7 +53,9 @@ pub use crate::{
     error::{Cost, Error},
     evidence::write_private,
     folder::StateFolder,
-    market::{Agreement, Failure, Listing, Trial, is_market_target, result_hash},
+    market::{
+        Agreement, Failure, Listing, SearchError, Trial, is_market_target, result_hash, search,
+    },
     options::{
         AgentOptions, CallOptions, DEFAULT_MAX_RESPONSE_BYTES, DEFAULT_SLOW_AFTER, DEFAULT_TIMEOUT,
         DEFAULT_WINDOW,

@@ -2,8 +2,9 @@
 
 use std::{future::ready, time::Duration};
 
-use aioum_chain::{Url, random};
+use aioum_chain::Url;
 use aioum_core::wire::{Offer, Reason, Refused, x402::META_PAYMENT};
+use aioum_io::random;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::{

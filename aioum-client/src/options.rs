@@ -2,8 +2,9 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use aioum_chain::{Network, fetch::Fetcher};
+use aioum_chain::Network;
 use aioum_core::{Address, Amount, Signer, Units};
+use aioum_io::fetch::Fetcher;
 
 use crate::error::{Error, Result};
 

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use aioum_chain::{Url, http};
+use aioum_chain::Url;
 use aioum_core::{Address, ServiceId, Units, decimal};
+use aioum_io::http;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};

@@ -1,7 +1,8 @@
 //! One request to a node or a facilitator, and its whole reply.
 
-use aioum_chain::{Url, http};
+use aioum_chain::Url;
 use aioum_core::payer::{Body, Failure, ResponseHead};
+use aioum_io::http;
 use bytes::Bytes;
 use reqwest::{
     Client, RequestBuilder,

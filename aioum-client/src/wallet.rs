@@ -5,8 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use aioum_chain::{Chain, Sender, SenderOptions, unblock};
+use aioum_chain::{Chain, Sender, SenderOptions};
 use aioum_core::{Bytes, Signature, Signer, SignerError, SigningRequest, payer::SessionRecord};
+use aioum_io::unblock;
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 

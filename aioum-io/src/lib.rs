@@ -1,5 +1,13 @@
-//! What the core leaves to its host: a clock, randomness, files and threads.
+//! The IO that the core leaves to its host, apart from the chain and the stores: HTTP, files, the
+//! clock, randomness and threads.
 
+pub mod fetch;
+pub mod files;
+mod hello;
+pub mod http;
 mod system;
 
-pub use crate::system::{create_private_dir, joined, now, random, sync_dir, unblock};
+pub use crate::{
+    hello::{HelloError, verify_node},
+    system::{create_private_dir, joined, now, random, sync_dir, unblock},
+};

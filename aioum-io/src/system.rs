@@ -6,6 +6,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
+use aioum_core::Timestamp;
 use tokio::task::{self, JoinHandle};
 
 /// Creates a folder and its missing parents, for their owner alone.
@@ -21,8 +22,8 @@ pub fn sync_dir(path: &Path) -> io::Result<()> {
     if cfg!(unix) { fs::File::open(Path::new(".").join(path))?.sync_all() } else { Ok(()) }
 }
 
-/// This machine's time, in seconds since 1970. Deadlines on chain go by a block's time instead.
-pub fn now() -> u64 {
+/// This machine's time. Deadlines on chain go by a block's time instead.
+pub fn now() -> Timestamp {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }
 

@@ -10,13 +10,13 @@ use aioum_core::{
     Address, B256, SessionId,
     evidence::{self, Evidence, MAX_BYTES},
 };
-
-use super::{EvidenceError, EvidenceUri, Exhibit};
-use crate::{
-    Chain, Error,
+use aioum_io::{
     fetch::{FetchError, Fetcher, Limits},
     files, unblock,
 };
+
+use super::{EvidenceError, EvidenceUri, Exhibit};
+use crate::{Chain, Error};
 
 const LIMITS: Limits = Limits { bytes: MAX_BYTES, time: Duration::from_secs(60) };
 
@@ -117,7 +117,8 @@ impl Chain {
 
     /// The content that a URI names, held against its hash.
     pub async fn fetch_evidence(&self, uri: &EvidenceUri) -> Result<Vec<u8>, FilingError> {
-        let content = Fetcher::new(self.network()).get(uri.location().as_str(), LIMITS).await?;
+        let content =
+            Fetcher::new(self.network().reach()).get(uri.location().as_str(), LIMITS).await?;
         uri.names(&content).then_some(content).ok_or(FilingError::OtherContent(uri.hash()))
     }
 

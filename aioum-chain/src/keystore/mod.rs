@@ -14,11 +14,12 @@ use std::{
 };
 
 use aioum_core::{Address, LocalSigner};
+use aioum_io::files;
 use alloy_primitives::keccak256;
 use unicode_normalization::UnicodeNormalization;
 
 use self::{cipher::Cipher, json::Fields, kdf::Kdf};
-use crate::{files, keys::KeyError};
+use crate::keys::KeyError;
 
 const MAX_BYTES: usize = 1 << 20;
 const EXPORT: &str =

@@ -1,9 +1,10 @@
 //! What to offer for gas.
 
+use aioum_io::random;
 use alloy_primitives::{U128, U256};
 use serde::{Deserialize, Serialize};
 
-use crate::{Chain, Error, random};
+use crate::{Chain, Error};
 
 /// EIP-1559 fees, in wei per gas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use aioum_core::{Address, B256, Bytes, Timestamp, U256, Units};
+use aioum_io::now;
 use aioum_sql::{Format, LocalDatabase, Result, Row, Step, Transaction, params, to_json};
 use serde::{Deserialize, Serialize};
 
 use super::fees::Fees;
-use crate::{Call, Error, Receipt, now};
+use crate::{Call, Error, Receipt};
 
 const FORMAT: Format = Format {
     name: "transaction store",

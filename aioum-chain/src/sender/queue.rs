@@ -5,6 +5,7 @@ use std::sync::Arc;
 use aioum_core::{
     Address, B256, ETH, Payload, Signature, Signer, SignerError, SigningRequest, U256,
 };
+use aioum_io::{joined, unblock};
 use alloy_consensus::{SignableTransaction, TxEip1559};
 use alloy_eips::Encodable2718;
 use serde_json::json;
@@ -15,7 +16,7 @@ use super::{
     fees::{Fees, gas_limit},
     journal::{Attempt, Entry, Journal, Record, Saved},
 };
-use crate::{At, Call, Chain, Error, system::joined, unblock};
+use crate::{At, Call, Chain, Error};
 
 /// What callers and the background task share.
 #[derive(Debug)]

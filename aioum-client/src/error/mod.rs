@@ -4,10 +4,10 @@ mod words;
 
 use std::collections::BTreeSet;
 
-use aioum_chain::{NetworkError, SearchError};
+use aioum_chain::NetworkError;
 use aioum_core::{Address, Amount, SessionId, SignerError};
 
-use crate::{CallResult, Failure};
+use crate::{CallResult, Failure, SearchError};
 
 /// Why an [`Agent`](crate::Agent) did not do what it was asked.
 ///

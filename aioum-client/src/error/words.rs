@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use aioum_chain::{Error as ChainError, SearchError};
+use aioum_chain::Error as ChainError;
 
 use super::{Cost, Error, some_of};
-use crate::Failure;
+use crate::{Failure, SearchError};
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -46,6 +46,6 @@ impl Market {
         let host = &self.buyer.account.host;
         let category = category.map(str::to_owned);
         let query = Query { category, limit: Some(MAX_LIMIT), ..Query::default() };
-        Some(aioum_chain::search(&host.http, host.chain.network(), &query).await.ok()?.listings)
+        Some(crate::search(&host.http, host.chain.network(), &query).await.ok()?.listings)
     }
 }

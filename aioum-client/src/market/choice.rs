@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use aioum_chain::random;
 use aioum_core::{
     Address, Experience,
     market::Query,
     router::{Candidate, NoRoute, Router},
 };
+use aioum_io::random;
 use futures_util::future::try_join_all;
 
 use super::{

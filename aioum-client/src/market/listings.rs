@@ -98,7 +98,7 @@ impl Market {
     pub(super) async fn hints(&self, query: Query) -> Result<Vec<market::Listing>> {
         let host = &self.buyer.account.host;
         let query = Query { asset: Some(self.buyer.account.budget.asset), offline: false, ..query };
-        let results = aioum_chain::search(&host.http, host.chain.network(), &query).await?;
+        let results = crate::search(&host.http, host.chain.network(), &query).await?;
         let category = query.category.map(|name| name.trim().to_lowercase());
         let category = category.filter(|name| !name.is_empty());
         let asked_for = |hint: &market::Listing| {

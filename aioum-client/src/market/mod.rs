@@ -8,6 +8,7 @@ mod listings;
 mod redundant;
 mod route;
 mod routing;
+mod search;
 mod several;
 
 use std::{
@@ -21,6 +22,7 @@ pub use self::{
     best::Trial,
     listings::Listing,
     redundant::{Agreement, result_hash},
+    search::{SearchError, search},
     several::Failure,
 };
 use self::{

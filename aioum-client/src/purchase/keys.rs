@@ -46,7 +46,7 @@ impl<'a> Keys<'a> {
         call: CallId,
         deadline: Deadline,
     ) -> Result<KeyState> {
-        let busy_until = aioum_chain::now() + deadline.end().saturating_sub(clock::now()).as_secs();
+        let busy_until = aioum_io::now() + deadline.end().saturating_sub(clock::now()).as_secs();
         let claim = KeyClaim { client: self.0.client, key: key.into(), request, call, busy_until };
         let mut obstacle = Error::not_served("another call holds its idempotency key");
         clock::before(deadline.end(), self.await_key(claim, &mut obstacle))

@@ -10,8 +10,8 @@ mod scheme;
 
 use std::sync::Arc;
 
-use aioum_chain::random;
 use aioum_core::{Call, CallId, payer::Deadline};
+use aioum_io::random;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::{

@@ -5,11 +5,12 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use aioum_chain::{Url, http};
+use aioum_chain::Url;
 use aioum_core::{
     Outcome,
     payer::{Body, Deadline},
 };
+use aioum_io::http;
 use backon::Retryable;
 use bytes::Bytes;
 use reqwest::Client;

@@ -2,10 +2,10 @@
 //!
 //! They have a file of their own, so that an agent which uses no keys never reads it.
 
-use aioum_chain::now;
 use aioum_core::{
     Address, Amount, B256, Call, CallId, SessionId, Timestamp, payer::Body, request_hash,
 };
+use aioum_io::now;
 use aioum_sql::{Format, LocalDatabase, Result, Step, Transaction, params, to_json};
 use serde::{Deserialize, Serialize};
 

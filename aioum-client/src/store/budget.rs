@@ -1,10 +1,10 @@
 //! Budgets. Each grant is read, decided by the core and written in one transaction.
 
-use aioum_chain::now;
 use aioum_core::{
     Amount, Asset, Units,
     payer::{Budget, Grant, Holding, Need, Progress, Reservation, SessionRecord},
 };
+use aioum_io::now;
 use aioum_sql::{Result, params};
 
 use super::{AgentStore, BudgetId, Db, FOLDER_BUDGET, StoredSession};

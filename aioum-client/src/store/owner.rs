@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use aioum_chain::{create_private_dir, random};
+use aioum_io::{create_private_dir, random};
 use aioum_sql::{Error, Result};
 
 use crate::lock;

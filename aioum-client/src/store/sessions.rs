@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use aioum_chain::now;
 use aioum_core::{
     B256, Call, CallId, DEVNET_CHAIN_ID, SessionId,
     payer::{Phase, Progress, SessionRecord, Snapshot},
 };
+use aioum_io::now;
 use aioum_sql::{Error, Result, Row, Value, params, to_json};
 use serde::{Deserialize, Serialize};
 

@@ -1,11 +1,11 @@
 //! Transfers by x402's `exact` scheme, from their signing until they are used or have expired.
 
-use aioum_chain::now;
 use aioum_core::{
     Address, Amount, Asset, Timestamp, Units,
     exact::Transfer,
     payer::{Debt, Grant, Need},
 };
+use aioum_io::now;
 use aioum_sql::{Result, Value, params, to_json};
 use serde::{Deserialize, Serialize};
 

@@ -260,7 +260,7 @@ impl Shop {
 
     /// Closes a session behind its payer's back.
     pub async fn evict(&self, session: aioum_core::SessionId) {
-        let settle = aioum_chain::http::client().post(format!("{}/settle", self.direct_url()));
+        let settle = aioum_io::http::client().post(format!("{}/settle", self.direct_url()));
         let reply = settle.json(&json!({"sessionId": session})).send().await.unwrap();
         assert_eq!(reply.status(), 200);
     }

@@ -78,7 +78,7 @@ impl Seller {
                 return demand;
             }
             let body = json!({"x402Version": version, "paymentPayload": payment, "paymentRequirements": entry});
-            let settled = aioum_chain::http::client().post(&settle).json(&body).send().await;
+            let settled = aioum_io::http::client().post(&settle).json(&body).send().await;
             let settled: Value = settled.unwrap().json().await.unwrap();
             let settlement = [(receipt, header::encode(&settled))];
             match uri.path() {

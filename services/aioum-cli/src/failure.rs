@@ -7,8 +7,8 @@ use std::{
     io::ErrorKind::FileTooLarge,
 };
 
-use aioum_chain::{FilingError, NetworkError, SearchError, keys};
-use aioum_client::{Cost, Error as AgentError};
+use aioum_chain::{FilingError, NetworkError, keys};
+use aioum_client::{Cost, Error as AgentError, SearchError};
 use aioum_core::Amount;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use serde::Serialize;

@@ -7,8 +7,9 @@ use std::{
     process::Command,
 };
 
-use aioum_chain::{Receipt, Rpc, unblock};
+use aioum_chain::{Receipt, Rpc};
 use aioum_core::Deployments;
+use aioum_io::unblock;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -7,11 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use aioum_chain::{
-    Chain, Network, NetworkOptions, Rpc, Url, create_private_dir, devnet_deployments_path, random,
-    unblock,
-};
+use aioum_chain::{Chain, Network, NetworkOptions, Rpc, Url, devnet_deployments_path};
 use aioum_core::{Address, Deployments};
+use aioum_io::{create_private_dir, random, unblock};
 use serde_json::Value;
 
 use crate::{Deploy, DevnetError, anvil::Anvil, install, ticker::Ticker};

@@ -8,7 +8,7 @@ use std::{
     process::Command,
 };
 
-use aioum_chain::create_private_dir;
+use aioum_io::create_private_dir;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sha2::{Digest, Sha512};
 use tempfile::TempDir;

@@ -2,7 +2,8 @@
 
 use std::{net::SocketAddr, num::NonZeroU32, time::Duration};
 
-use aioum_chain::{Chain, fetch::Fetcher};
+use aioum_chain::Chain;
+use aioum_io::fetch::Fetcher;
 use aioum_serve::{Server, bind, loopback};
 use aioum_sql::Location;
 use tokio::task::JoinSet;
@@ -45,7 +46,7 @@ impl IndexConfig {
         Self {
             store,
             listen: loopback(INDEX_PORT),
-            fetcher: Fetcher::new(chain.network()),
+            fetcher: Fetcher::new(chain.network().reach()),
             crawl_interval: Duration::from_secs(if chain.network().is_devnet() { 2 } else { 30 }),
             node_timeout: Duration::from_secs(10),
             rate_limit: NonZeroU32::new(1200),

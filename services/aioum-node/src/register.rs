@@ -8,10 +8,9 @@ use std::{slice, time::Duration};
 use aioum_chain::{
     Call, Chain, Receipt, Sender, Service as Listing, Url,
     contracts::{EndpointRegistry, IdentityRegistry, ServiceRegistry, StakingManager},
-    fetch::Fetcher,
-    verify_node,
 };
 use aioum_core::{Address, ServiceId, U256, Units, format_units};
+use aioum_io::{fetch::Fetcher, verify_node};
 use futures_util::future::{select_ok, try_join_all};
 
 use crate::{Error, Service, store::Standing};
@@ -77,7 +76,7 @@ impl Registrar {
         };
         let Some(url) = chain.endpoint(operator).await?.filter(is_suspect) else { return Ok(()) };
         let (fetcher, node_key) =
-            (Fetcher::new(chain.network()), chain.node_signer(operator).await?);
+            (Fetcher::new(chain.network().reach()), chain.node_signer(operator).await?);
         let Ok(target) = Url::parse(&url) else { return Ok(()) };
         let Ok(client) = fetcher.client_for(&target) else { return Ok(()) };
         let ask = |_| {

@@ -5,12 +5,12 @@ mod unserved;
 
 use std::sync::Arc;
 
-use aioum_chain::{http, now, random};
 use aioum_core::{
     B256, U256,
     exact::{ExactOffer, SignedTransfer, Transfer},
     payer::{Grant, Need},
 };
+use aioum_io::{http, now, random};
 
 use self::payment::ExactCall;
 pub(crate) use self::unserved::Unserved;

@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use aioum_chain::http;
 use aioum_core::{
     Outcome,
     payer::{Attempts, Body, Deadline, Step},
     wire::x402::SettleResponse,
 };
+use aioum_io::http;
 use tokio::sync::Notify;
 
 use super::unserved::{EarlierTries, Unserved};

@@ -1,12 +1,13 @@
 //! How a reserved deposit reaches the chain.
 
-use aioum_chain::{At, Call, now};
+use aioum_chain::{At, Call};
 use aioum_core::{
     ETH, PERMIT2, Units,
     funding::{Authorization, Deposit, Pull},
     payer::Event,
     relay::{RelayFee, Relayed},
 };
+use aioum_io::now;
 
 use crate::{
     account::Account,

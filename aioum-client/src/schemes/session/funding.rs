@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use aioum_chain::{At, keys, random};
+use aioum_chain::{At, keys};
 use aioum_core::{
     Address, SessionStatus, Terms, TopUp, Units,
     funding::Deposit,
     payer::{Event, Grant, Need, Session, SessionRecord, Shortage},
     relay::RelayFee,
 };
+use aioum_io::random;
 
 use super::{
     deposit::Depositor,

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use aioum_chain::{HelloError, Service, chain_name, fetch::FetchError, verify_node};
+use aioum_chain::{Service, chain_name};
 use aioum_core::{Address, Hello, ServiceId, Units, wire::Offer};
+use aioum_io::{HelloError, fetch::FetchError, verify_node};
 use backon::Retryable;
 
 use crate::{

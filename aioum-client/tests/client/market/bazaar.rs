@@ -8,11 +8,12 @@ use std::{
     time::Duration,
 };
 
-use aioum_chain::{Call, Network, NetworkOptions, contracts::ServiceRegistry, http};
+use aioum_chain::{Call, Network, NetworkOptions, contracts::ServiceRegistry};
 use aioum_client::{Agent, AgentOptions, CallOptions, CallResult, Error, Query};
 use aioum_core::{Address, ServiceId, U256, Units, market::Results};
 use aioum_devnet::testing::{Fault, FaultProxy, TestNet, key, until};
 use aioum_index::{Index, IndexConfig};
+use aioum_io::http;
 use aioum_node::{HttpApi, Node, Service, Tool, ToolError, ToolResult, Upstream};
 use aioum_serve::{Server, bind, loopback};
 use axum::{
@@ -84,7 +85,7 @@ impl Bazaar {
         let bazaar = Self { scene, stalls, index, indexer };
         let listed = async || {
             let query = Query { category: Some(CATEGORY.into()), ..Query::default() };
-            let found = aioum_chain::search(&http::client(), &bazaar.network(), &query).await;
+            let found = aioum_client::search(&http::client(), &bazaar.network(), &query).await;
             found.is_ok_and(|found| found.listings.len() == prices.len())
         };
         until("every stall is listed", listed).await;
@@ -130,7 +131,7 @@ impl Bazaar {
     pub async fn forge(&self, change: impl FnOnce(&mut Results)) {
         let query = Query { category: Some(CATEGORY.into()), ..Query::default() };
         let mut found =
-            aioum_chain::search(&http::client(), &self.network(), &query).await.unwrap();
+            aioum_client::search(&http::client(), &self.network(), &query).await.unwrap();
         found.listings.sort_by_key(|listing| {
             self.stalls.iter().position(|stall| stall.operator == listing.operator)
         });

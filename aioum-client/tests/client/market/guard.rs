@@ -2,13 +2,10 @@
 
 use std::net::SocketAddr;
 
-use aioum_chain::{
-    Call,
-    contracts::EndpointRegistry,
-    fetch::{Addrs, Fetcher, Name, Reach, Resolve, Resolving},
-};
+use aioum_chain::{Call, contracts::EndpointRegistry};
 use aioum_client::{AgentOptions, SessionState};
 use aioum_devnet::testing::FaultProxy;
+use aioum_io::fetch::{Addrs, Fetcher, Name, Reach, Resolve, Resolving};
 
 use super::bazaar::{Bazaar, CATEGORY, echo};
 use crate::scene::usdc;

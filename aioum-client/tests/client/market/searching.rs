@@ -1,7 +1,6 @@
 //! Search, and listings as targets.
 
-use aioum_chain::SearchError;
-use aioum_client::{Error, Query, is_market_target};
+use aioum_client::{Error, Query, SearchError, is_market_target};
 use aioum_devnet::testing::Fault;
 use serde_json::json;
 

@@ -7,10 +7,11 @@ use std::{
 };
 
 use aioum_chain::{
-    Network, files,
+    Network,
     keys::{self, Keystore},
 };
 use aioum_core::LocalSigner;
+use aioum_io::files;
 
 use crate::{Failure, Kind, Result};
 

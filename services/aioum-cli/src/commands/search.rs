@@ -1,10 +1,11 @@
 //! `aioum search`.
 
-use aioum_chain::{SearchError, http, search};
+use aioum_client::{SearchError, search};
 use aioum_core::{
     Address, Asset,
     market::{Api, Listing, Query},
 };
+use aioum_io::http;
 
 use crate::{Context, Failure, Result, output::escape};
 

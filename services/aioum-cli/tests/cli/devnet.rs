@@ -6,11 +6,12 @@ use std::{
     path::Path,
 };
 
-use aioum_chain::{Url, http};
+use aioum_chain::Url;
 use aioum_devnet::{
     testing::{skip, until},
     testnet,
 };
+use aioum_io::http;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, BufReader},

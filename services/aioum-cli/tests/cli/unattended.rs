@@ -7,9 +7,8 @@ use std::{
 };
 
 use aioum_chain::{
-    EvidenceUri, http,
+    EvidenceUri,
     keys::{CLIENT, OPERATOR},
-    now,
 };
 use aioum_core::{
     B256, Call, Outcome, Payment, Receipt, SessionId, SessionStatus, SignedReceipt, Units, Voucher,
@@ -21,6 +20,7 @@ use aioum_devnet::{
     testing::{USDC, key, until},
     testnet,
 };
+use aioum_io::{http, now};
 use aioum_serve::{Server, bind, loopback};
 use axum::{Json, Router, http::StatusCode, routing::post};
 use serde_json::{Value, json};

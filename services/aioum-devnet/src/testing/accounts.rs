@@ -1,7 +1,8 @@
 //! Payers that are not plain keys.
 
-use aioum_chain::{Call, contracts::Token, keys, random};
+use aioum_chain::{Call, contracts::Token, keys};
 use aioum_core::{Address, U256, Units};
+use aioum_io::random;
 use serde_json::json;
 
 use super::TestNet;

@@ -11,8 +11,8 @@ use std::{
     process::{Command, Stdio},
 };
 
-use aioum_chain::{random, unblock};
 use aioum_core::B256;
+use aioum_io::{random, unblock};
 use tempfile::TempDir;
 
 use super::skip;

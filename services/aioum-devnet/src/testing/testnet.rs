@@ -5,11 +5,12 @@ use std::{ops::Deref, path::Path, sync::Arc};
 use aioum_chain::{
     At, Call, Chain, Network, NetworkOptions, Receipt, Sender, SenderOptions,
     contracts::{ServiceRegistry, StakingManager},
-    keys, random,
+    keys,
 };
 use aioum_core::{
     Address, ETH, LocalSigner, ServiceId, Session, SessionId, Terms, U256, Units, funding::Deposit,
 };
+use aioum_io::random;
 use serde_json::json;
 use tempfile::TempDir;
 

@@ -5,13 +5,14 @@ use std::{
     process::{Command, Stdio},
 };
 
-use aioum_chain::{Call, Chain, Network, NetworkError, NetworkOptions, unblock};
+use aioum_chain::{Call, Chain, Network, NetworkError, NetworkOptions};
 use aioum_core::{Address, ETH};
 use aioum_devnet::{
     Deploy, Devnet, DevnetConfig, DevnetError, FINALITY_DEPTH, Mining,
     testing::{USDC, key, until},
     testnet,
 };
+use aioum_io::unblock;
 
 /// Another test's Anvil may take over the port, so the answer has to be this chain's.
 async fn is_up(chain: &Chain) -> bool {

@@ -16,10 +16,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use aioum_chain::{Chain, Network, NetworkOptions, http, search};
+use aioum_chain::{Chain, Network, NetworkOptions};
+use aioum_client::search;
 use aioum_core::{Address, Asset, Deployments, ETH, LocalSigner, U256, market::Query};
 use aioum_devnet::testing::Postgres;
 use aioum_index::{Index, IndexConfig};
+use aioum_io::http;
 use aioum_serve::{Server, bind, loopback};
 use alloy_primitives::keccak256;
 use alloy_sol_types::SolValue;

@@ -9,11 +9,11 @@ use std::{
     time::Duration,
 };
 
-use aioum_chain::{
+use aioum_core::{Address, Domain, ServiceId};
+use aioum_io::{
     fetch::{Fetcher, Limits},
     unblock,
 };
-use aioum_core::{Address, Domain, ServiceId};
 use aioum_sql::Database;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::{

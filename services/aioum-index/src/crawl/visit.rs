@@ -2,12 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use aioum_chain::{
-    HelloError, Url,
+use aioum_chain::Url;
+use aioum_core::{Domain, ServiceId, decimal, market::Api};
+use aioum_io::{
+    HelloError,
     fetch::{FetchError, Fetcher, Limits},
     verify_node,
 };
-use aioum_core::{Domain, ServiceId, decimal, market::Api};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 

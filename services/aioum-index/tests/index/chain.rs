@@ -1,12 +1,13 @@
 //! Reorgs, restarts and providers that misbehave. The judge is a new index of the same chain.
 
-use aioum_chain::{Chain, Network, NetworkOptions, http, random};
+use aioum_chain::{Chain, Network, NetworkOptions};
 use aioum_core::{B256, Deployments, market::Query};
 use aioum_devnet::{
     on_both_stores,
     testing::{Fault, Request, USDC, until},
 };
 use aioum_index::{Error, Index};
+use aioum_io::{http, random};
 use aioum_serve::{Server, bind, loopback};
 use axum::{Json, Router, routing::post};
 use serde_json::{Value, json};

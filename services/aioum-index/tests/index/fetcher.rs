@@ -9,9 +9,9 @@ use std::{
     time::Duration,
 };
 
-use aioum_chain::{
-    Url,
-    fetch::{Addrs, FetchError, Fetcher, Limits, Name, Reach, Resolve, Resolving, is_public},
+use aioum_chain::Url;
+use aioum_io::fetch::{
+    Addrs, FetchError, Fetcher, Limits, Name, Reach, Resolve, Resolving, is_public,
 };
 use aioum_serve::{Server, bind, loopback};
 use axum::{

@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use aioum_chain::{
-    contracts::EndpointRegistry::setNodeSignerCall,
-    fetch::{Fetcher, Reach},
-};
+use aioum_chain::contracts::EndpointRegistry::setNodeSignerCall;
 use aioum_core::{B256, Hello, market::Query};
 use aioum_devnet::{
     on_both_stores,
     testing::{Fault, USDC, key},
 };
 use aioum_index::IndexConfig;
+use aioum_io::fetch::{Fetcher, Reach};
 use serde_json::{Value, json};
 
 use crate::{

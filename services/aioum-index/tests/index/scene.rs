@@ -5,7 +5,7 @@ use std::{ops::Deref, time::Duration};
 use aioum_chain::{
     Call, Chain, EvidenceUri, Network, NetworkOptions, SolCall,
     contracts::{EndpointRegistry, ServiceRegistry, StakingManager},
-    http, keys,
+    keys,
 };
 use aioum_core::{
     Address, Redemption, ServiceId, SessionId, U256, Units, Voucher,
@@ -16,6 +16,7 @@ use aioum_devnet::{
     testing::{FaultProxy, TestNet, USDC, key, until},
 };
 use aioum_index::{Index, IndexConfig};
+use aioum_io::http;
 use aioum_serve::{Server, bind, loopback};
 use alloy_sol_types::sol;
 use serde_json::{Value, json};
@@ -154,8 +155,7 @@ impl Scene {
 
     /// Has one juror, who staked a quorum before the dispute, decide it. That takes three days.
     pub async fn judge(&self, juror: usize, id: U256, uphold: bool) {
-        let (jury, salt) =
-            (self.deployments().commit_reveal_arbitrator, aioum_chain::random().into());
+        let (jury, salt) = (self.deployments().commit_reveal_arbitrator, aioum_io::random().into());
         let commitment = commitmentOfCall::new((id, key(juror).address(), uphold, salt));
         let commitment = self.chain().call(jury, commitment).await.unwrap();
         self.call(juror, jury, commitCall::new((id, commitment))).await;
@@ -233,7 +233,7 @@ impl Indexer {
     }
 
     pub async fn search(&self, query: Query) -> Vec<Listing> {
-        aioum_chain::search(&self.client, &self.network, &query).await.unwrap().listings
+        aioum_client::search(&self.client, &self.network, &query).await.unwrap().listings
     }
 
     /// The names of the tools that are found, the best first.

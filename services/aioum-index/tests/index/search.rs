@@ -1,9 +1,11 @@
-use aioum_chain::{Network, NetworkOptions, SearchError, http, search};
+use aioum_chain::{Network, NetworkOptions};
+use aioum_client::{SearchError, search};
 use aioum_core::{Address, Asset, Deployments, ETH, U256, market::Query};
 use aioum_devnet::{
     on_both_stores,
     testing::{USDC, until},
 };
+use aioum_io::http;
 use serde_json::json;
 
 use crate::{

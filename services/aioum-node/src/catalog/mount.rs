@@ -2,7 +2,8 @@
 
 use std::ptr;
 
-use aioum_chain::{Url, http::is_loopback};
+use aioum_chain::Url;
+use aioum_io::http::is_loopback;
 use axum::{
     body::Bytes,
     http::{Method, request::Parts},

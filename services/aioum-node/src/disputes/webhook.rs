@@ -2,8 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use aioum_chain::{Url, http};
+use aioum_chain::Url;
 use aioum_core::Address;
+use aioum_io::http;
 use serde_json::json;
 use tokio::time::sleep;
 

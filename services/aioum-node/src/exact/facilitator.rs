@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use aioum_chain::{Url, http};
+use aioum_chain::Url;
 use aioum_core::{
     exact::Invalid,
     wire::{
@@ -10,6 +10,7 @@ use aioum_core::{
         x402::{SETTLEMENT_PENDING, SettleResponse, VerifyResponse},
     },
 };
+use aioum_io::http;
 use reqwest::{StatusCode, header::RETRY_AFTER};
 use serde::de::DeserializeOwned;
 

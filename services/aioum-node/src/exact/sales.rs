@@ -5,12 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use aioum_chain::now;
 use aioum_core::{
     B256, Bytes, Units,
     exact::{ExactOffer, SignedTransfer, Transfer},
     request_hash, response_hash,
 };
+use aioum_io::now;
 use aioum_sql::{Result, Row, Transaction, params};
 use tokio::time::sleep;
 

@@ -147,7 +147,7 @@ impl Settler {
 
     /// The next block is no older than the newest one, nor than the present.
     pub fn now(&self) -> u64 {
-        self.till.book.view.now().max(aioum_chain::now())
+        self.till.book.view.now().max(aioum_io::now())
     }
 
     /// Sends the transfer with the node's own gas, and says whether it did.

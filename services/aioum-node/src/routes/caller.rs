@@ -2,8 +2,9 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use aioum_chain::{Url, http::is_loopback};
+use aioum_chain::Url;
 use aioum_core::wire::{Reason, Refused};
+use aioum_io::http::is_loopback;
 use axum::{
     extract::{ConnectInfo, FromRequestParts},
     http::{HeaderValue, header::ORIGIN, request::Parts},

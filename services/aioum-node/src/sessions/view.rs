@@ -60,12 +60,12 @@ impl ChainView {
 
     /// The chain's time, which goes on between blocks.
     pub fn now(&self) -> Timestamp {
-        aioum_chain::now().saturating_add_signed(self.offset.load(Relaxed))
+        aioum_io::now().saturating_add_signed(self.offset.load(Relaxed))
     }
 
     /// The seconds since the node last knew all that the chain showed.
     pub fn lag(&self) -> u64 {
-        aioum_chain::now().saturating_sub(self.synced_at.load(Relaxed))
+        aioum_io::now().saturating_sub(self.synced_at.load(Relaxed))
     }
 
     pub fn is_fresh(&self) -> bool {
@@ -99,18 +99,18 @@ impl ChainView {
 
     pub(super) fn end_pass(&self, pass: Pass) {
         if pass.head.is_some() {
-            self.synced_at.store(aioum_chain::now(), Relaxed);
+            self.synced_at.store(aioum_io::now(), Relaxed);
         }
         self.last_pass.send_replace(pass);
     }
 
     pub(super) fn set_time(&self, head: &Block) {
-        self.offset.store(head.timestamp.wrapping_sub(aioum_chain::now()).cast_signed(), Relaxed);
+        self.offset.store(head.timestamp.wrapping_sub(aioum_io::now()).cast_signed(), Relaxed);
     }
 
     /// A provider that has stopped following its chain still answers, with an old block.
     pub(super) fn check_age(&self, head: &Block) -> Result<(), Error> {
-        let age = aioum_chain::now().saturating_sub(head.timestamp);
+        let age = aioum_io::now().saturating_sub(head.timestamp);
         if age > self.max_lag { Err(Error::OldHead { age }) } else { Ok(()) }
     }
 }

@@ -1,7 +1,7 @@
 //! One transaction of the node's writer.
 
-use aioum_chain::now;
 use aioum_core::{Outcome, node::Record};
+use aioum_io::now;
 use aioum_sql::{Result, Transaction, params};
 
 use super::{NEVER, Write, earnings, pending_transfers, responses::Queue, rows};

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use aioum_chain::create_private_dir;
+use aioum_io::create_private_dir;
 use aioum_sql::{Connection, Location};
 
 use super::{FORMAT, Selection, progress, rows};

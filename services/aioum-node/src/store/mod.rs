@@ -22,8 +22,9 @@ use std::{
     time::Instant,
 };
 
-use aioum_chain::{Chain, unblock};
+use aioum_chain::Chain;
 use aioum_core::{Address, request_hash};
+use aioum_io::unblock;
 use aioum_sql::{Connection, Database, Format, Location, Result, Server, Step, Transaction};
 
 pub use self::earnings::{Earnings, disputes_against, earnings, earnings_in};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use aioum_chain::unblock;
 use aioum_core::{LocalSigner, Timestamp};
+use aioum_io::unblock;
 use aioum_sql::{Error as SqlError, Result, Transaction, params};
 
 use super::{Commit, Store, file::Predecessor, replicas};

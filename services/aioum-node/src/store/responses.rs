@@ -3,8 +3,8 @@
 //! Each replica writes a queue of its own. A key is the queue's number, and then where the response
 //! would start if the queue were one file. So no count is kept, and none is shared.
 
-use aioum_chain::now;
 use aioum_core::{B256, Bytes, response_hash};
+use aioum_io::now;
 use aioum_sql::{Location, Result, Row, Transaction, params};
 
 use super::shelf::{self, Shelf};

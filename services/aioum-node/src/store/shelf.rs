@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use aioum_chain::{create_private_dir, sync_dir};
+use aioum_io::{create_private_dir, sync_dir};
 use aioum_sql::{Error, Result};
 
 /// From this length, a file is faster though it takes two more flushes.

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, time::Duration};
 
-use aioum_chain::http::describe;
+use aioum_io::http::describe;
 use axum::{
     body::Bytes,
     http::{

@@ -1,6 +1,7 @@
 //! A reverse proxy that adds the operator's credentials and shows them to nobody.
 
-use aioum_chain::{Url, http};
+use aioum_chain::Url;
+use aioum_io::http;
 use axum::{
     body::Bytes,
     http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts},

@@ -7,7 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use aioum_chain::{Url, http};
+use aioum_chain::Url;
+use aioum_io::http;
 use axum::http::{Method, StatusCode};
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::{sync, time};

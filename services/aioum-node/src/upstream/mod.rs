@@ -101,7 +101,7 @@ impl Upstream {
 
 /// The `Authorization` that is sent for a URL with a user or password.
 fn basic_credentials(url: &Url) -> Option<String> {
-    let request = aioum_chain::http::client().get(url.clone()).build().ok()?;
+    let request = aioum_io::http::client().get(url.clone()).build().ok()?;
     Some(request.headers().get("authorization")?.to_str().ok()?.to_owned())
 }
 

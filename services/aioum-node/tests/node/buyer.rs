@@ -2,13 +2,14 @@
 
 use std::sync::{LazyLock, Mutex};
 
-use aioum_chain::{http, keys, random};
+use aioum_chain::keys;
 use aioum_core::{
     Answer, B256, Call, Hello, Operation, Payer, PayerConfig, Payment, SessionId, SignedReceipt,
     Terms, Units, Voucher, response_hash,
     wire::{CancelRequest, Reason, Refused, Reply, SettleRequest, ToolCall, header},
 };
 use aioum_devnet::testing::{TestNet, USDC, key};
+use aioum_io::{http, random};
 use aioum_node::Node;
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
 use serde::Serialize;

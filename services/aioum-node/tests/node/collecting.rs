@@ -1,9 +1,9 @@
 //! The node takes its money with nobody awake.
 
-use aioum_chain::http;
 use aioum_chain::{Call, contracts::PaymentManager, keys};
 use aioum_core::{Redemption, SessionStatus, Units, wire::Reason};
 use aioum_devnet::testing::{Fault, USDC, key, until};
+use aioum_io::http;
 use aioum_node::Policy;
 use aioum_sql::params;
 use serde_json::json;

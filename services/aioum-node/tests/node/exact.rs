@@ -4,7 +4,7 @@ mod settling;
 
 use std::{io, sync::Arc, time::Duration};
 
-use aioum_chain::{Call, contracts::Token, keys, now, random};
+use aioum_chain::{Call, contracts::Token, keys};
 use aioum_core::{
     Asset, LocalSigner, Signer, U256, Units,
     exact::{ExactOffer, SignedTransfer, Transfer},
@@ -14,6 +14,7 @@ use aioum_core::{
     },
 };
 use aioum_devnet::testing::{Fault, FaultProxy, Request, USDC, key, until};
+use aioum_io::{now, random};
 use aioum_node::{HttpApi, Limits, Model, Node, NodeBuilder};
 use aioum_relay::{Facilitator, FacilitatorConfig};
 use aioum_serve::loopback;

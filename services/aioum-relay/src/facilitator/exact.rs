@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use aioum_chain::{Call, Error, Pending, Revert, now};
+use aioum_chain::{Call, Error, Pending, Revert};
 use aioum_core::{
     B256,
     exact::{EXACT_SCHEME, ExactOffer, Invalid, SETTLING_SECONDS, SignedTransfer},
@@ -10,6 +10,7 @@ use aioum_core::{
         FacilitatorRequest, SETTLEMENT_PENDING, SettleResponse, VerifyResponse, v1_network,
     },
 };
+use aioum_io::now;
 use axum::{
     Json,
     extract::{Request, State},

@@ -1,6 +1,6 @@
 //! The bundler against the real EntryPoint.
 
-use aioum_chain::{Call, http, keys, random};
+use aioum_chain::{Call, keys};
 use aioum_core::{
     Bytes, ETH, Operation, Payer, PayerConfig, Terms, U256,
     funding::Deposit,
@@ -11,6 +11,7 @@ use aioum_devnet::{
     testing::{USDC, key},
     testnet,
 };
+use aioum_io::{http, random};
 use aioum_node::{Node, demo};
 use aioum_serve::{bind, loopback};
 use futures_util::future::join_all;

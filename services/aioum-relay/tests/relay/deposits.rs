@@ -1,6 +1,6 @@
 //! What a facilitator charges for a deposit, and which deposits it does not send.
 
-use aioum_chain::{Call, http, keys};
+use aioum_chain::{Call, keys};
 use aioum_core::{
     Address, PERMIT2, Terms, TopUp, Units,
     funding::Deposit,
@@ -11,6 +11,7 @@ use aioum_devnet::{
     testing::{USDC, key, until},
     testnet,
 };
+use aioum_io::http;
 use futures_util::future::join_all;
 
 use crate::scene::{Answer, Scene, relay};

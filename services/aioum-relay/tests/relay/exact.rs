@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
-use aioum_chain::{Call, http, keys, now, random};
+use aioum_chain::{Call, keys};
 use aioum_core::{
     Address, ETH, LocalSigner, Signer, U256,
     exact::{ExactOffer, SignedTransfer, Transfer},
@@ -12,6 +12,7 @@ use aioum_devnet::{
     testing::{Fault, USDC, key},
     testnet,
 };
+use aioum_io::{http, now, random};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 

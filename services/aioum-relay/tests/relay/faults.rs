@@ -1,12 +1,13 @@
 use std::{fs, time::Duration};
 
-use aioum_chain::{Call, http, keys};
+use aioum_chain::{Call, keys};
 use aioum_core::{Address, funding::Deposit};
 use aioum_devnet::{
     Mining,
     testing::{Fault, FaultProxy, key, until},
     testnet,
 };
+use aioum_io::http;
 use aioum_relay::{Facilitator, FacilitatorConfig};
 use aioum_sql::{Connection, Location};
 use futures_util::future::join_all;

@@ -1,8 +1,9 @@
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
-use aioum_chain::{http, keys};
+use aioum_chain::keys;
 use aioum_core::Asset;
 use aioum_devnet::{Mining, testing::until, testnet};
+use aioum_io::http;
 use aioum_relay::RateLimit;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},

@@ -1,4 +1,4 @@
-use aioum_chain::{Call, contracts::ReputationRegistry, http, keys};
+use aioum_chain::{Call, contracts::ReputationRegistry, keys};
 use aioum_core::{
     Address, B256, ETH, PERMIT2, SessionStatus, Terms, TopUp, Units,
     funding::Deposit,
@@ -8,6 +8,7 @@ use aioum_devnet::{
     testing::{USDC, key},
     testnet,
 };
+use aioum_io::http;
 use serde_json::{Value, json};
 
 use crate::scene::{Scene, post, relay};

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use aioum_chain::{At, http, keys};
+use aioum_chain::{At, keys};
 use aioum_core::{
     Address, LocalSigner, ServiceId, SessionId, Signer, Terms,
     funding::{Authorization, Deposit, Pull},
     relay::{RelayFee, Relayed},
 };
 use aioum_devnet::testing::{TestNet, USDC, key};
+use aioum_io::http;
 use aioum_relay::{Facilitator, FacilitatorConfig};
 use aioum_serve::loopback;
 use serde_json::Value;
@@ -83,7 +84,7 @@ impl Scene {
             relay_fee,
             pull: chain.eip3009_domain(token).await.unwrap().map_or(Pull::Permit2, Pull::Eip3009),
             // Each signature differs, as a payer's does when it signs again.
-            expires: (1 << 40) + u64::from(u32::from_le_bytes(aioum_chain::random())),
+            expires: (1 << 40) + u64::from(u32::from_le_bytes(aioum_io::random())),
         };
         authorization.signed(&signer.sign(&authorization.request()).unwrap())
     }

@@ -5,8 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use aioum_chain::random;
 use aioum_core::{Address, B256, U256};
+use aioum_io::random;
 use aioum_sql::{Format, LocalDatabase, Step, params};
 use alloy_primitives::keccak256;
 use alloy_sol_types::SolValue;

@@ -6,8 +6,8 @@ use std::{
     process::{self, Command, Stdio},
 };
 
-use aioum_chain::unblock;
 use aioum_devnet::anvil_program;
+use aioum_io::unblock;
 
 use super::{Settings, folder::Folder, serve};
 use crate::{Failure, Kind, Result, args::SECRET_VARIABLES};

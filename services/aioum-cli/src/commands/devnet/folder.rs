@@ -10,8 +10,9 @@ use std::{
     process,
 };
 
-use aioum_chain::{create_private_dir, devnet_deployments_path};
+use aioum_chain::devnet_deployments_path;
 use aioum_core::Deployments;
+use aioum_io::create_private_dir;
 use tokio::time::sleep;
 
 use super::POLL;

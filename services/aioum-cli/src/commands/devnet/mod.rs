@@ -10,9 +10,10 @@ use std::{
     time::Duration,
 };
 
-use aioum_chain::{Url, unblock};
+use aioum_chain::Url;
 use aioum_core::Deployments;
 use aioum_devnet::{deploy_entry_point, entry_point_package};
+use aioum_io::unblock;
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 

@@ -7,10 +7,11 @@ use std::{
     sync::Arc,
 };
 
-use aioum_chain::{create_private_dir, keys};
+use aioum_chain::keys;
 use aioum_core::Deployments;
 use aioum_devnet::{DEFAULT_PORT, Deploy, Devnet, DevnetConfig, ServiceUrls};
 use aioum_index::{INDEX_PORT, Index, IndexConfig, Location};
+use aioum_io::create_private_dir;
 use aioum_node::{NODE_PORT, Node, demo};
 use aioum_relay::{
     BUNDLER_PORT, Bundler, BundlerConfig, FACILITATOR_PORT, Facilitator, FacilitatorConfig,

@@ -2,11 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use aioum_chain::random;
 use aioum_core::{
     B256,
     wire::{Reason, Refused, http::End, x402::AnyPayload},
 };
+use aioum_io::random;
 use axum::{
     body::Bytes,
     http::{HeaderValue, header::CACHE_CONTROL, request::Parts},

@@ -7,7 +7,6 @@ mod stream;
 
 use std::sync::Arc;
 
-use aioum_chain::unblock;
 use aioum_core::{
     B256, Outcome, Payment, response_hash,
     wire::{
@@ -15,6 +14,7 @@ use aioum_core::{
         http::{self, DELIVERY, End, PAYMENT, STREAM, WHOLE},
     },
 };
+use aioum_io::unblock;
 use axum::{
     Json,
     body::{Body, Bytes},

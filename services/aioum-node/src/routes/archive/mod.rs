@@ -14,8 +14,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use aioum_chain::{create_private_dir, sync_dir, unblock};
 use aioum_core::B256;
+use aioum_io::{create_private_dir, sync_dir, unblock};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 

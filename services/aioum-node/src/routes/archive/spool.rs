@@ -2,8 +2,8 @@
 
 use std::{fs::File, io, mem, ops::Range, os::unix::fs::FileExt, sync::Arc};
 
-use aioum_chain::unblock;
 use aioum_core::B256;
+use aioum_io::unblock;
 use axum::body::Bytes;
 use tempfile::TempPath;
 

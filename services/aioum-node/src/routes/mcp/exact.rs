@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use aioum_chain::unblock;
 use aioum_core::{
     Bytes,
     wire::{
@@ -10,6 +9,7 @@ use aioum_core::{
         x402::{AnyPayload, META_PAYMENT_RESPONSE, SettleResponse},
     },
 };
+use aioum_io::unblock;
 use axum::response::Response;
 use serde_json::{
     Map, Value, json,

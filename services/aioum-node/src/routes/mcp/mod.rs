@@ -7,8 +7,8 @@ mod message;
 
 use std::sync::Arc;
 
-use aioum_chain::unblock;
 use aioum_core::wire::{Reason, Refused, result_body};
+use aioum_io::unblock;
 use axum::{
     extract::{Request, State},
     http::StatusCode,

@@ -5,8 +5,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use aioum_chain::unblock;
 use aioum_core::Address;
+use aioum_io::unblock;
 use axum::http::HeaderName;
 use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use serde_json::{

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use aioum_chain::http;
+use aioum_io::http;
 use axum::http::{
     HeaderMap, HeaderValue, Method, StatusCode,
     header::{ACCEPT, CONTENT_TYPE},

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use aioum_chain::http::client;
+use aioum_io::http::client;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::{FutureExt, future::BoxFuture};

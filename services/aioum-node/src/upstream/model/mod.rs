@@ -7,7 +7,7 @@ mod request;
 
 use std::time::Duration;
 
-use aioum_chain::http;
+use aioum_io::http;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use aioum_chain::{At, Call, contracts::Token, keys, now, random};
+use aioum_chain::{At, Call, contracts::Token, keys};
 use aioum_core::{U256, wire::Reason};
 use aioum_devnet::{
     Mining,
     testing::{Fault, USDC, key, until},
 };
+use aioum_io::{now, random};
 use aioum_node::{Limits, Node};
 use futures_util::future::join_all;
 use serde_json::json;

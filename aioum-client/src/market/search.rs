@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use aioum_chain::Network;
 use aioum_core::market::{Query, QueryError, Results};
+use aioum_io::http;
 use serde::Deserialize;
-
-use crate::{Network, http};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// Above a full page of listings, each with the longest description and schema.

@@ -15,7 +15,7 @@ use reqwest::{Client, Response, StatusCode, header};
 use serde::Serialize;
 use url::{Host, Url};
 
-use crate::{Network, http};
+use crate::http;
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -102,9 +102,8 @@ pub struct Fetcher {
 }
 
 impl Fetcher {
-    /// Reaches public addresses only, unless the network is the devnet.
-    pub fn new(network: &Network) -> Self {
-        let reach = if network.is_devnet() { Reach::Anywhere } else { Reach::Public };
+    /// Looks names up as the system does.
+    pub fn new(reach: Reach) -> Self {
         Self::with_resolver(reach, SystemResolver)
     }
 
