@@ -121,7 +121,15 @@ def as_instance(devnet: Devnet, instance: str, *, stalled: bool = False) -> Iter
 @contextmanager
 def running_index(devnet: Devnet, store: str | Path) -> Iterator[str]:
     """Gives its URL."""
-    command = [devnet.program, "index", "--json", "--listen", "0", "--store", store]
+    command: list[str | Path] = [
+        devnet.program,
+        "index",
+        "--json",
+        "--listen",
+        "0",
+        "--store",
+        store,
+    ]
     with Popen(command, env=devnet.env, stdout=PIPE, text=True) as process:
         try:
             assert process.stdout
