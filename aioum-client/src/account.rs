@@ -167,8 +167,8 @@ impl Account {
             Trust::Granted => Ok(Readiness::Ready),
             Trust::Refused(shortfall) => Err(Error::overcharged(operator, shortfall)),
             Trust::Oversized(results) => Err(Error::not_served(format!(
-                "operator {operator} has billed {results} results that were longer than this \
-                 agent's max_response_bytes; make an agent with a higher limit"
+                "operator {operator} has billed {results} responses that were longer than this \
+                 agent's max_response_bytes or were redirects in a loop; a new agent pays it again"
             ))),
             Trust::Unsettled { calls, settling } => {
                 let unsettled = Error::not_served(format!(

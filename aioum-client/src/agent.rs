@@ -16,6 +16,7 @@ use crate::{
     evidence::Asked,
     market::{Aim, Market, NOWHERE},
     purchase::{Bought, Buyer, Order},
+    redirects::{MOST_HOPS, Redirects, Trail},
     request::Request,
 };
 
@@ -33,6 +34,7 @@ pub struct Agent(Arc<Shared>);
 struct Shared {
     buyer: Arc<Buyer>,
     market: Market,
+    redirects: Redirects,
     closed: OnceCell<Closed>,
     _stop: DropGuard,
 }
@@ -57,7 +59,13 @@ impl Agent {
         account.host.tasks.spawn(disputes::watch(account.clone()));
         let buyer = Buyer::new(account);
         let market = Market::new(buyer.clone());
-        Ok(Self(Arc::new(Shared { buyer, market, closed: OnceCell::new(), _stop })))
+        Ok(Self(Arc::new(Shared {
+            buyer,
+            market,
+            redirects: Redirects::default(),
+            closed: OnceCell::new(),
+            _stop,
+        })))
     }
 
     /// Calls `tool`. `arguments` serialise as a JSON object.
@@ -120,13 +128,25 @@ impl Agent {
             None => (None, url),
         };
         let request = Request::new(method, url, headers, body.into())?;
-        let (asked, order) = (request.asked(self.domain()), Order::http(request));
+        let url = request.url.clone();
+        let trail = self.0.redirects.trail_to(&url);
+        if let Some(Trail { hops: MOST_HOPS.., operator }) = trail {
+            let operator = self.account().sessions.operator(operator);
+            (0..MOST_HOPS).for_each(|_| operator.window().add_unusable());
+            return Err(Error::not_served(format!(
+                "{MOST_HOPS} billed redirects in a row have led to it, so it was not sent"
+            )));
+        }
+        let asked = request.asked(self.domain());
+        let order = Order::http(request);
         let mut response = match self.buy(aim, order, options).await? {
             Bought::Answer(answer) => Response::from_answer(answer)?,
             Bought::Response(response) => *response,
             _ => unreachable!("a purchase gives an answer or a response"),
         };
-        (response.agent, response.asked) = (Some(self.clone()), Some(asked));
+        self.0.redirects.note(&url, trail, &response);
+        response.agent = Some(self.clone());
+        response.asked = Some(asked);
         Ok(response)
     }
 

@@ -25,6 +25,7 @@ mod market;
 mod mcp;
 mod options;
 mod purchase;
+mod redirects;
 mod relay;
 mod report;
 mod request;

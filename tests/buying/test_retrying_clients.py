@@ -136,7 +136,9 @@ def test_an_x402_seller_that_settles_and_then_fails_is_paid_once(devnet, says_so
         if response.status_code != 200:
             return response
         settlement = {"payment-response": response.headers["payment-response"]}
-        return JSONResponse({}, 500, settlement if says_so else None)
+        failure = JSONResponse({}, 500, settlement if says_so else None)
+        failure.set_cookie("visit", str(model.runs))
+        return failure
 
     with serving(model.app) as url, new_agent(devnet) as agent:
         with pytest.raises(aioum.ResultLost):

@@ -122,7 +122,9 @@ fn remedy(error: &Error) -> Option<String> {
         Error::OutcomeUnknown { .. } => {
             "a repeat under the same idempotency key, if it had one, is never paid twice"
         }
-        Error::ResultLost { .. } => "call again, under a new key if it had one, to buy it anew",
+        Error::ResultLost { .. } => {
+            "a repeat is not paid again, so give the call a new idempotency key to buy it anew"
+        }
         Error::ResponseTooLarge { .. } => "raise max_response_bytes, or ask for less",
         Error::KeyConflict { .. } => "give each request a key of its own",
         Error::DepositFailed { .. } => {

@@ -114,7 +114,12 @@ impl Market {
                 response.on_failure(move |_| route.failed(&node));
             }
             let verdict = Verdict::of(&outcome);
-            self.note(&route, &node, verdict);
+            // A repeat may be given the answer of the node before this one.
+            let is_anothers = matches!(&outcome, Ok(Bought::Answer(answer))
+                if answer.bill.operator.is_some_and(|operator| operator != node.operator));
+            if !is_anothers {
+                self.note(&route, &node, verdict);
+            }
             if !matches!(verdict, Verdict::Rejected | Verdict::Absent) {
                 return outcome;
             }

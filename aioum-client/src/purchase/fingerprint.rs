@@ -6,21 +6,30 @@ use super::{Goods, Order};
 use crate::request::Request;
 
 /// Headers that clients and tracers change from one try to the next.
-const PER_TRY: [&str; 12] = [
+const PER_TRY: [&str; 18] = [
     "amz-sdk-request",
     "b3",
     "baggage",
     "date",
+    "elastic-apm-traceparent",
+    "newrelic",
     "request-id",
     "sentry-trace",
+    "sw8",
     "traceparent",
     "tracestate",
+    "uber-trace-id",
     "x-amzn-trace-id",
     "x-client-request-id",
+    "x-cloud-trace-context",
     "x-correlation-id",
+    "x-ms-client-request-id",
     "x-request-id",
 ];
-const PER_TRY_PREFIXES: [&str; 4] = ["x-b3-", "x-datadog-", "x-retry", "x-stainless-"];
+const PER_TRY_PREFIXES: [&str; 5] =
+    ["x-b3-", "x-datadog-", "x-instana-", "x-retry", "x-stainless-"];
+/// Cookies that load balancers change with any reply, and that say nothing of who asks.
+const BALANCER_COOKIES: [&str; 3] = ["AWSALB", "__cf", "_cfuvid"];
 
 /// The same for two orders if the answer to one may be given for the other.
 ///
@@ -43,10 +52,20 @@ fn content_of(request: &Request, hash: B256) -> B256 {
         .iter()
         .map(|(name, value)| (name.as_str(), value.as_bytes()))
         .filter(|(name, _)| !(is_per_try(name) || *name == "content-type" && boundary.is_some()))
+        .flat_map(|(name, value)| parts_of(name, value).map(move |part| (name, part)))
         .collect();
     headers.sort_by_key(|(name, _)| *name);
     let fields = headers.into_iter().flat_map(|(name, value)| [name.as_bytes(), value]);
     request_hash("headers", &fields.chain([&hash[..]]).collect::<Vec<_>>())
+}
+
+/// A header's value, or each of its cookies that counts.
+fn parts_of<'a>(name: &str, value: &'a [u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let is_cookie = name == "cookie";
+    let is_balancers =
+        |cookie: &[u8]| BALANCER_COOKIES.iter().any(|name| cookie.starts_with(name.as_bytes()));
+    let parts = value.split(move |byte| is_cookie && *byte == b';').map(<[u8]>::trim_ascii);
+    parts.filter(move |part| !(is_cookie && is_balancers(part)))
 }
 
 fn is_per_try(name: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Doing what a session asks for on its way to the refund.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use aioum_chain::At;
 use aioum_core::{
@@ -18,6 +18,8 @@ use crate::{
 
 /// How long a node that has failed to settle is waited for on each later try.
 const LATER_TRY: Duration = Duration::from_secs(3);
+/// A node that takes longer to settle may be hung.
+const PROMPT_SETTLE: Duration = Duration::from_secs(3);
 
 pub(super) struct Closer {
     sessions: Arc<Sessions>,
@@ -147,7 +149,15 @@ impl Closer {
         let ask = async {
             Relay::post(host.http_for(target)?, target.route("settle"), request, timeout).await
         };
-        match relay.watch(&is_closed, ask).await {
+        let mut settled = pin!(relay.watch(&is_closed, ask));
+        let settled = match tokio::time::timeout(PROMPT_SETTLE, &mut settled).await {
+            Ok(settled) => settled,
+            Err(_) => {
+                self.session.record(Event::SettlingSlowly).await?;
+                settled.await
+            }
+        };
+        match settled {
             Ok(seen) => self.read_chain(Finality::Latest, Some(seen)).await,
             Err(error) => {
                 tracing::debug!(session = %id, %error, "the node did not settle");

@@ -119,9 +119,15 @@ impl AgentStore {
         .await
     }
 
-    /// Forgets a transfer that can never be used.
+    /// Forgets a transfer that can never be used, unless a later one has taken over its nonce.
     pub async fn release_transfer(&self, record: TransferRecord) -> Result<()> {
-        self.write_unsynced(move |db| db.take_transfer(&record).map(drop)).await
+        self.write_unsynced(move |db| {
+            let nonce = record.transfer.nonce.to_string();
+            let stored = db.transfers("nonce = $2", nonce.as_str().into())?;
+            let is_renewed = stored.iter().any(|stored| stored.expires() > record.expires());
+            if is_renewed { Ok(()) } else { db.take_transfer(&record).map(drop) }
+        })
+        .await
     }
 }
 

@@ -56,6 +56,7 @@ impl Api {
         };
         let routes = Router::new()
             .route("/slow", post(slow))
+            .route("/loop", get(async || (StatusCode::FOUND, [("location", "loop")])))
             .route("/echo", post(echo))
             .route("/broken", get(async || (StatusCode::INTERNAL_SERVER_ERROR, "oops")))
             .route("/no-credit", get(async || (StatusCode::PAYMENT_REQUIRED, "top up")))
@@ -188,6 +189,22 @@ async fn a_large_keyed_response_is_given_again_with_its_headers() {
         assert_eq!(response.unwrap().bytes().await.unwrap().len(), 20 * MIB);
     }
     settle(&scene, agent, 5).await;
+}
+
+#[tokio::test]
+async fn a_loop_of_billed_redirects_is_cut_short_and_counts_against_the_window() {
+    let scene = scene!();
+    let api = Api::open(&scene).await;
+    let agent = scene.agent_with("50 USDC", |options| options.window = 3).await;
+    for _ in 0..3 {
+        assert_eq!(api.get(&agent, "/loop").await.status, 302);
+    }
+    let url = format!("{}/api/loop", api.proxy.url());
+    for _ in 0..2 {
+        let refused = agent.request("GET", &url, &[], "").await;
+        assert_error!(refused, Error::NotServed { reason } if reason.contains("redirects"));
+    }
+    settle(&scene, agent, 3).await;
 }
 
 #[tokio::test]

@@ -128,6 +128,22 @@ async fn a_silent_node_holds_only_what_was_signed() {
 }
 
 #[tokio::test]
+async fn a_hung_node_frees_the_budget_before_it_is_given_up_on() {
+    let scene = scene!();
+    let healthy = Shop::open(&scene.net, 4).await;
+    let agent = scene.agent("10 USDC").await;
+    let plain = CallOptions::default();
+    let hung = scene.echo(&agent).await.unwrap().session.unwrap();
+    scene.shop.proxy.set_rule(|_| Fault::Hang);
+    tokio::select! {
+        served = healthy.call(&agent, "echo", &plain) => drop(served.unwrap()),
+        () = until("it is given up on", async || scene.net.session(hung).await.close_requested) => {
+            panic!("the call waited for the hung node");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_silent_node_leaves_budget_to_the_agent_after_a_killed_one() {
     let mut scene = scene!();
     let (healthy, plain) = (Shop::open(&scene.net, 4).await, CallOptions::default());

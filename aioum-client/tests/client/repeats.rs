@@ -41,7 +41,13 @@ async fn a_repeat_may_differ_in_its_tracing_and_its_boundary_but_not_in_whom_it_
     let url = format!("{}/api/slow", api.proxy.url());
     let post = async |user, attempt: &str, options: &CallOptions| {
         let form = format!("multipart/form-data; boundary=b{attempt}");
-        let pairs = [("authorization", user), ("traceparent", attempt), ("content-type", &form)];
+        let cookie = format!("AWSALB={attempt}; theme=dark");
+        let pairs = [
+            ("authorization", user),
+            ("traceparent", attempt),
+            ("content-type", &form),
+            ("cookie", &cookie),
+        ];
         let body = format!("--b{attempt}\r\n\r\nfile\r\n--b{attempt}--\r\n");
         agent.request_with("POST", &url, &headers(&pairs), body, options).await?.bytes().await
     };

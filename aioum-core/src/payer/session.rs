@@ -79,6 +79,8 @@ pub enum Event {
     StoreFailed(CallId),
     /// The answer to an [`Action::ReadChain`]. It may stand for [`Done`](Self::Done) too.
     Chain(ChainView),
+    /// An [`Action::Settle`] is taking seconds, so its deposit should not hold the budget meanwhile.
+    SettlingSlowly,
     /// An [`Action::Settle`] is over, whatever the node said, or an [`Action::Relay`] is mined.
     Done,
     /// The chain could not be read, or a call to it could not be made.
@@ -279,6 +281,11 @@ impl Session {
                 closing.hurry(now);
             }),
             Event::Chain(view) => self.change(now, |closing, books| closing.observe(books, &view)),
+            Event::SettlingSlowly => self.change(now, |closing, books| {
+                if closing.retired {
+                    books.record.seal(&books.calls.progress());
+                }
+            }),
             Event::Done => self.change(now, Closing::done),
             Event::Failed { by_wallet } => {
                 self.change(now, |closing, books| closing.failed(books, by_wallet))

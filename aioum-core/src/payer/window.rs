@@ -92,9 +92,10 @@ impl Window {
         self.recorded.transfers += 1;
     }
 
-    /// Counts a billed stream or payment whose response was too long to take. That is no debt, since an honest node
-    /// sends them too, and it narrows the window, since a hostile one could send nothing else.
-    pub fn add_oversized(&mut self) {
+    /// Counts a billed response that was too long to take, or one of a loop of redirects. That is
+    /// no debt, since an honest node sends them too, and it narrows the window, since a hostile
+    /// one could send nothing else.
+    pub fn add_unusable(&mut self) {
         *self.oversized.entry(None).or_default() += 1;
     }
 

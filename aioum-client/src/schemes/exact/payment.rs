@@ -17,7 +17,7 @@ use crate::{
     clock,
     error::{Error, Result},
     lock, mcp,
-    purchase::{Bought, Claim, Demand, Next, Payment, Pending, Unpaid},
+    purchase::{Bought, Claim, Demand, Next, Payment, Pending, REPEAT_TIME, Unpaid},
     response::Source,
     result::{Answer, Bill},
     store::{ExactPayment, Fate},
@@ -181,7 +181,9 @@ impl ExactCall {
             }
             // A failure that the seller says it has charged for is given in its own words.
             (Content::Http(reply), fate) if paid || fate != Some(Fate::Cashed) => {
-                let head = transport::head_of(&reply);
+                let mut head = transport::head_of(&reply);
+                // With a new cookie, a client's retry would not be taken for a repeat.
+                head.headers.retain(|(name, _)| status < 500 || name != "set-cookie");
                 let mut response =
                     Response::new(head, bill, Source::Direct(reply, self.deadline.timeout));
                 on_failure.into_iter().for_each(|action| response.on_failure(action));
@@ -208,7 +210,7 @@ impl ExactCall {
         move |error| {
             leave_for_repeat();
             if matches!(error, Error::ResponseTooLarge { .. }) {
-                return account.sessions.operator(record.transfer.to).window().add_oversized();
+                return account.sessions.operator(record.transfer.to).window().add_unusable();
             }
             let store = account.host.store.clone();
             account.host.tasks.spawn(async move { store.note_transfer_lost(record).await });
@@ -246,11 +248,15 @@ impl Payment for ExactCall {
         if now >= self.deadline.give_up() {
             attempts.give_up(now);
         }
+        // A reply that never comes must not hold up every repeat.
+        let hang_up = self.deadline.end() + REPEAT_TIME;
         match attempts.poll(now) {
             Step::Send => Next::Send,
             Step::Unsent => Next::End(End::Unsent),
-            Step::Wait(until) if !attempts.is_given_up() => Next::Wait(until),
-            _ if attempts.is_sending() => Next::Wait(None),
+            Step::Wait(until) if !attempts.is_given_up() => {
+                Next::Wait(until.or(Some(self.deadline.give_up())))
+            }
+            _ if attempts.is_sending() && now < hang_up => Next::Wait(Some(hang_up)),
             _ => Next::End(End::Unanswered),
         }
     }

@@ -73,7 +73,12 @@ impl Funder {
         )?;
         let mut record = session.read(|core| core.record().clone());
         seen.iter().for_each(|seen| record.observe(seen));
-        let is_usable = seen.is_none_or(|s| s.status == SessionStatus::Open && !s.close_requested);
+        // A top-up would make the budget's own what the client's account has added by hand.
+        let is_usable = seen.is_none_or(|seen| {
+            seen.status == SessionStatus::Open
+                && !seen.close_requested
+                && seen.deposited <= record.reserved
+        });
         // An adopted session may have been opened under wider limits.
         let is_allowed = options.permit(operator, record.price).is_ok()
             && self.account.read_budget().await?.usage().held <= options.budget.units;

@@ -92,7 +92,7 @@ impl Stream {
         });
         response.on_failure(move |error| {
             if matches!(error, Error::ResponseTooLarge { .. }) {
-                session.operator.window().add_oversized();
+                session.operator.window().add_unusable();
             }
         });
         response
