@@ -19,6 +19,7 @@ import {IPaymentManager, Session, Status} from "./interfaces/IPaymentManager.sol
 import {IReputationRegistry} from "./interfaces/IReputationRegistry.sol";
 import {IStakingManager} from "./interfaces/IStakingManager.sol";
 import {Bounds} from "./libraries/Bounds.sol";
+import {SlashCap} from "./staking/SlashCap.sol";
 
 /// @notice Where a client challenges a node. It freezes the escrow, and carries out whatever the arbitrator decides.
 contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
@@ -240,6 +241,10 @@ contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
     /// overturned. Both go to the treasury. Anyone may call it, and the juror's exits are held until someone does.
     function slashJuror(uint256 disputeId, address juror) external nonReentrant {
         require(isOverturned(disputeId, juror), VoteNotOverturned(disputeId, juror));
+        // Slashes from before the case must leave the cap first: a juror could have filled it while its stake was tiny.
+        uint256 readyAt = Math.min(staking.slashCapResetsAt(juror), _disputes[disputeId].raisedAt + SlashCap.PERIOD);
+        require(Time.timestamp() >= readyAt, SlashMustWait(disputeId, readyAt));
+
         uint256 due = uint256(_juries.voteOf(disputeId, juror).weight) * _slashTerms[disputeId].bps / BPS;
         uint256 fee = _juries.discharge(disputeId, juror);
         emit JurorSlashed(disputeId, juror, staking.slashOwn(juror, due, treasury));
@@ -342,7 +347,9 @@ contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
     // slither-disable-next-line reentrancy-no-eth (it calls only ZAI and this protocol's own contracts, under the guard)
     function _punish(uint256 disputeId, Dispute storage dispute) private {
         address operator = dispute.operator;
-        reputation.penalize(operator, dispute.penaltyWeight);
+        // Governance can make the registry refuse at once, which must not hold up a verdict and the exits behind it.
+        // Too little gas for this call is too little for the slash as well.
+        try reputation.penalize(operator, dispute.penaltyWeight) {} catch {}
 
         // An exit that matured before the dispute may leave during it. Those who stay do not pay its part.
         uint256 due = _slashOnPresentStake(disputeId);

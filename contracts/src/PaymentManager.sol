@@ -17,7 +17,7 @@ contract PaymentManager is Funding, Redeeming {
     /// @notice After this long anyone can reopen a frozen session, so no dispute manager can hold escrow for good.
     uint32 public constant MAX_FREEZE = 180 days;
 
-    /// @notice The dispute manager that last froze a session, and that alone can end the freeze.
+    /// @notice The dispute manager that froze a session, and that alone can end the freeze.
     mapping(uint256 sessionId => address) public frozenBy;
 
     constructor(PaymentSetup memory setup) PaymentBase(setup) {}
@@ -51,6 +51,8 @@ contract PaymentManager is Funding, Redeeming {
     function markDisputed(uint256 sessionId) external nonReentrant {
         require(msg.sender == disputeManager, NotDisputeManager(msg.sender));
         Escrow storage session = _sessionIn(Status.Open, sessionId);
+        // Only once, or a manager could renew the freeze for ever.
+        require(frozenBy[sessionId] == address(0), WrongStatus(sessionId, Status.Disputed));
         session.status = Status.Disputed;
         session.deadline = _now() + MAX_FREEZE;
         _freeSlot(session);

@@ -3,6 +3,7 @@ pragma solidity 0.8.39;
 
 import {vm} from "../../script/Vm.sol";
 import {StakedJury} from "../../src/arbitration/StakedJury.sol";
+import {DisputeManager} from "../../src/DisputeManager.sol";
 import {DisputeStatus} from "../../src/interfaces/IDisputeManager.sol";
 import {SessionTerms, Status} from "../../src/interfaces/IPaymentManager.sol";
 import {StakingUnbonding} from "../../src/staking/StakingUnbonding.sol";
@@ -74,7 +75,7 @@ contract AbusesTest is TrustFixture {
             appealAs(operator, id);
         }
 
-        skip(11 days);
+        skip(12 days);
         for (uint256 id = 1; id <= 10; ++id) {
             rule(id, false);
         }
@@ -86,6 +87,47 @@ contract AbusesTest is TrustFixture {
         vm.assertEq(withdrawAs(attacker, exit) / 1e18, 15_377);
         vm.assertEq(staking.selfStakeOf(operator), 100_000e18);
         vm.assertEq(usdc.balanceOf(operator), 100e6);
+    }
+
+    function test_aJurorCannotHideBehindACapThatItFilledWithATinyStake() external {
+        stakeAs(attacker, 100e18);
+        vm.prank(address(disputes));
+        staking.slash(attacker, 25e18, treasury);
+        uint256 freeAt = vm.getBlockTimestamp() + 14 days;
+        _raiseTenAgainstALargeNode();
+        _upholdAlone();
+        appealAs(operator, 1);
+        skip(10 days);
+        rule(1, false);
+
+        vm.warp(freeAt - 1);
+        expectError(DisputeManager.SlashMustWait.selector, abi.encode(1, freeAt));
+        disputes.slashJuror(1, attacker);
+        skip(1);
+        disputes.slashJuror(1, attacker);
+        vm.assertEq(staking.selfStakeOf(attacker), 20_075e18 * 9 / 10);
+    }
+
+    function test_governanceCannotHoldAVerdictAndAnExitByCuttingOffTheRegistry() external {
+        uint256 id = raise(open());
+        uint256 exit = unbondAs(operator, 12_000e18);
+        vm.prank(timelock);
+        d.reputation.setDisputeManager(stranger);
+        judge(id, true);
+        skip(4 days);
+        vm.assertEq(withdrawAs(operator, exit), 10_800e18);
+    }
+
+    function test_anAppealThatNobodyProposesCostsTheNodeMore() external {
+        _raiseTenAgainstALargeNode();
+        _upholdAlone();
+        for (uint256 id = 1; id <= 10; ++id) {
+            appealAs(operator, id);
+        }
+        finalizeFrom(1);
+        executeSlashes();
+        vm.assertEq(staking.selfStakeOf(operator) / 1e18, 100_000 - 40_593);
+        vm.assertEq(zai.balanceOf(puppet) / 1e18, 8_118);
     }
 
     function test_aCapturedJuryTakesUnderAQuarterFromASleepingNodeBeforeGovernanceCanVote() external {

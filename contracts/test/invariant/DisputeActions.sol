@@ -88,6 +88,7 @@ abstract contract DisputeActions is StakeActions {
         for (uint256 id = 1; id <= disputes.disputeCount(); ++id) {
             for (uint256 i = 0; i < jurors.length; ++i) {
                 if (disputes.isOverturned(id, jurors[i])) {
+                    waitUntil(Math.min(staking.slashCapResetsAt(jurors[i]), disputes.getDispute(id).raisedAt + 14 days));
                     uint256 staked = staking.selfStakeOf(jurors[i]);
                     disputes.slashJuror(id, jurors[i]);
                     uint256 lost = staked - staking.selfStakeOf(jurors[i]);

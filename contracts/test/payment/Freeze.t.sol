@@ -118,6 +118,14 @@ contract FreezeTest is PaymentTest {
         _resolve(court, false);
     }
 
+    function test_aManagerCannotFreezeItASecondTime() external {
+        skip(179 days);
+        _resolve(court, false);
+        expectError(Errors.WrongStatus.selector, abi.encode(id, Status.Disputed));
+        vm.prank(court);
+        payment.markDisputed(id);
+    }
+
     function _resolve(address sender, bool refund) private returns (uint256) {
         vm.prank(sender);
         return payment.resolveDispute(id, refund);
