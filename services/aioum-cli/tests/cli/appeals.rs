@@ -52,6 +52,18 @@ async fn a_client_whose_appeal_gets_no_ruling_loses_two_bonds() {
 }
 
 #[tokio::test]
+async fn a_juror_carries_out_a_verdict_that_the_parties_have_left_for_a_day() {
+    let scene = Scene::with_jury(testnet!()).await;
+    raise(&scene).await;
+    scene.judge(1, &["uphold", "uphold"]).await;
+    for status in ["open", "upheld"] {
+        scene.wait("1day").await;
+        scene.by(JURORS[0]).text("juror run --once").await;
+        assert_eq!(scene.json("dispute show 1").await["status"], status);
+    }
+}
+
+#[tokio::test]
 async fn slashes_past_the_cap_wait_and_are_cut_together() {
     let scene = Scene::with_jury(testnet!()).await;
     for id in 1..=4 {

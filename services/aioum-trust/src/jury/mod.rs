@@ -19,6 +19,8 @@ use crate::{
 
 /// The longest timeout and escalation that governance can set, and over two months to claim a fee.
 const DUTIES_REACH_BACK: u64 = 120 * 86_400;
+/// The seconds for which carrying out a verdict is left to the parties, since that costs gas.
+const PARTIES_FIRST: u64 = 86_400;
 const STAKE_NOTE: &str = "Your own stake cannot leave until the case is over, and is slashed if an \
                           appeal overturns a verdict that you voted for.";
 
@@ -56,8 +58,9 @@ pub struct Jury {
 pub struct Duty {
     /// The dispute.
     pub dispute: Id,
-    /// `commit`, `reveal`, `vote` or `fee`, each the name of its command. Or `overturned`: the
-    /// juror's exits are held until someone runs `aioum dispute slash --juror`.
+    /// `commit`, `reveal`, `vote` or `fee`, each the name of its command. Or `finalize`: the
+    /// verdict lapses unless someone runs `aioum dispute finalize`. Or `overturned`: the juror's
+    /// exits are held until someone runs `aioum dispute slash --juror`.
     pub step: &'static str,
     /// When it can first be done, if not yet.
     pub from: Option<Time>,
@@ -198,7 +201,11 @@ impl Actor {
             return Ok(fee.map(|_| Duty { step: "fee", until: None, fee, ..duty }));
         }
         let has_voted = self.read(arbitrator, Arbitrator::hasVotedCall { disputeId: id.0, juror });
-        if weight.is_none() || now >= jury.voting_ends_at || has_voted.await? {
+        if has_voted.await? {
+            let is_left = jury.verdict.is_some() && now.0 >= dispute.stale_at.0 + PARTIES_FIRST;
+            return Ok(is_left.then_some(Duty { step: "finalize", until: None, ..duty }));
+        }
+        if weight.is_none() || now >= jury.voting_ends_at {
             return Ok(None);
         }
         let Some(commit_ends_at) = jury.commit_ends_at else { return Ok(Some(duty)) };

@@ -108,6 +108,9 @@ impl Juror {
                 (Work::RevealsAndFees, "reveal") if duty.from.is_none() => {
                     self.take(&duty, self.actor.reveal(id, &self.ballots).await, "").await
                 }
+                (Work::RevealsAndFees, "finalize") => {
+                    self.take(&duty, self.actor.finalize(id).await, "").await
+                }
                 (Work::RevealsAndFees, "fee") => {
                     self.take(&duty, self.actor.claim_jury_fee(id).await, "").await
                 }
