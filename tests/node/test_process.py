@@ -14,7 +14,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from apps import serving
 from devnet import PATIENCE, Devnet, until
+from fastapi import FastAPI, Response
 from nodes import new_agent, running_node
 
 SERVER = [sys.executable, Path(__file__).parent / "mcp_server.py"]
@@ -122,6 +124,28 @@ def test_a_low_soft_limit_is_raised(devnet: Devnet, api) -> None:
 
     with running_node(devnet, *api, preexec_fn=low_soft_limit) as node:
         assert resource.prlimit(node.process.pid, resource.RLIMIT_NOFILE) == (1000, 1000)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimit")
+def test_a_long_answer_is_stored_with_no_descriptor_to_spare(devnet: Devnet) -> None:
+    app = FastAPI()
+
+    def allow(descriptors):
+        resource.prlimit(node.process.pid, resource.RLIMIT_NOFILE, (descriptors, DESCRIPTORS))
+
+    @app.get("/x")
+    def answer():
+        allow(3)
+        return Response(ANSWER)
+
+    with (
+        serving(app) as url,
+        running_node(devnet, *PRICE, "--api", url, preexec_fn=few_descriptors) as node,
+        new_agent(devnet) as agent,
+    ):
+        for _ in range(2):
+            assert agent.request("GET", f"{node.url}/x").content == ANSWER
+            allow(DESCRIPTORS)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGHUP, signal.SIGQUIT])

@@ -246,15 +246,22 @@ impl Journal {
         self.read(move |db| rows::select(db, &selection)).await
     }
 
-    /// Reads what has been flushed. A file that cannot be read stops the node too.
+    /// Reads what has been flushed. A damaged file stops the node too.
     pub async fn read<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Transaction<'_>) -> aioum_sql::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        self.store.read(job).await.inspect_err(|error| match self.store.is_shared() {
-            true => tracing::warn!(%error, "cannot read the ledger"),
-            false => self.fail(error),
-        })
+        match self.store.read(job).await {
+            // A reader opens the file when it is first needed, and there may be no descriptor then.
+            Err(Error::Store(error @ aioum_sql::Error::File { .. })) => {
+                tracing::warn!(%error, "cannot read the ledger");
+                Err(Error::LedgerUnseen)
+            }
+            read => read.inspect_err(|error| match self.store.is_shared() {
+                true => tracing::warn!(%error, "cannot read the ledger"),
+                false => self.fail(error),
+            }),
+        }
     }
 
     /// Fails if nothing can be stored any more.

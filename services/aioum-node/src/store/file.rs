@@ -13,7 +13,8 @@ use crate::Error;
 
 const EXTENSION: &str = ".sqlite";
 /// Every commit waits while the log is folded in, and a page that changed often is folded in once.
-pub(super) const SETTINGS: &str = "PRAGMA wal_autocheckpoint = 4000";
+/// A temporary file would need a descriptor in the middle of a write, which must not fail.
+pub(super) const SETTINGS: &str = "PRAGMA wal_autocheckpoint = 4000; PRAGMA temp_store = MEMORY";
 
 /// The sole right to write a ledger.
 #[derive(Debug)]

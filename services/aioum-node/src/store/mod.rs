@@ -190,7 +190,7 @@ impl Store {
             self.run.store(place.run, Relaxed);
             queue = place.queue;
         } else {
-            connection.write(|db| db.query(file::SETTINGS, &[], |_| Ok(())))?;
+            connection.script(file::SETTINGS)?;
         }
         let responses = connection.write(|db| self.responses.resume(db, queue))?;
         Ok((connection, responses))

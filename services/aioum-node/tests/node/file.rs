@@ -41,6 +41,21 @@ async fn a_write_that_fails_stops_the_node_and_loses_nothing() {
 }
 
 #[tokio::test]
+async fn a_read_that_fails_is_refused_and_the_node_goes_on() {
+    let scene = scene!(Store::File);
+    let node = scene.start().await;
+    let plain = Plain::open(&scene.net, &node, 10).await;
+    assert_eq!(plain.act(&node, 1, "ok").await.said(), "run 1");
+    let ledger = Connection::unchecked(&Location::Sqlite(scene.ledger_path())).unwrap();
+
+    ledger.script("ALTER TABLE responses RENAME COLUMN body TO away").unwrap();
+    plain.act(&node, 1, "ok").await.assert_refused(503, Reason::Busy);
+    ledger.script("ALTER TABLE responses RENAME COLUMN away TO body").unwrap();
+    assert_eq!(plain.act(&node, 1, "ok").await.said(), "run 1");
+    assert_eq!(plain.act(&node, 2, "ok").await.said(), "run 2");
+}
+
+#[tokio::test]
 async fn a_ledger_that_is_busy_damaged_or_newer_is_left_alone() {
     let scene = scene!(Store::File);
     let node = scene.start().await;
