@@ -129,6 +129,32 @@ def test_a_restart_costs_no_call_and_an_outage_shows(devnet: Devnet, server, too
             assert str(agent.spent) == "0.03 USDC"
 
 
+def test_a_server_that_its_wrapper_has_restarted_is_replaced(devnet: Devnet) -> None:
+    twice = ["sh", "-c", '"$@" || "$@"', "sh", *FASTMCP]
+    with running_node(devnet, *PRICE, "--", *twice) as node, new_agent(devnet) as agent:
+        first = int(agent.call(node.url, "pid", {}).text)
+        os.kill(first, signal.SIGKILL)
+        until(lambda: not Path(f"/proc/{first}").exists())
+        with pytest.raises(aioum.ToolFailed, match=r"lost its session.*not billed") as failure:
+            agent.call(node.url, "pid", {})
+        assert "_meta" not in json.loads(failure.value.json)
+        assert int(agent.call(node.url, "pid", {}).text) != first
+        assert str(agent.spent) == "0.02 USDC"
+
+
+def test_arguments_that_a_server_finds_too_large_are_the_caller_s_fault(devnet: Devnet) -> None:
+    with (
+        sold(FASTMCP, over_http=True) as server,
+        running_node(devnet, *PRICE, *server) as node,
+        new_agent(devnet) as agent,
+    ):
+        agent.call(node.url, "remember", {"note": "short"})
+        with pytest.raises(aioum.ToolFailed, match="too large") as failure:
+            agent.call(node.url, "remember", {"note": "x" * 4_300_000})
+        assert json.loads(failure.value.json)["_meta"] == {"aioum/fault": "caller"}
+        assert agent.call(node.url, "recall", {}).text == "short"
+
+
 def test_a_process_that_hangs_is_replaced(devnet: Devnet) -> None:
     options = [*PRICE, "--call-timeout", "4s", "--", *UNRULY]
     with running_node(devnet, *options) as node, new_agent(devnet) as agent:

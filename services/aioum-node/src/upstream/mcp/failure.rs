@@ -9,6 +9,8 @@ use crate::upstream::health::is_away;
 
 pub(super) const MAX_MESSAGE_BYTES: usize = 16 << 20;
 pub(super) const INVALID_PARAMS: i64 = -32602;
+/// The code with which FastMCP refuses any request that is past a rate limit.
+pub(super) const SERVER_ERROR: i64 = -32000;
 
 /// Once it is masked, a buyer may read each message.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -34,6 +36,8 @@ pub(super) enum Failure {
     TooLong,
     #[error("the MCP server refused: {}", .0.message)]
     Refused(RpcError),
+    #[error("the MCP server has lost its session, and says: {}", .0.message)]
+    Forgotten(RpcError),
     #[error("the MCP server is busy with {0} other payers, which is the limit")]
     Full(usize),
 }

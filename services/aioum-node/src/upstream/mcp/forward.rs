@@ -7,7 +7,7 @@ use std::{
 
 use aioum_core::Address;
 use aioum_io::unblock;
-use axum::http::HeaderName;
+use axum::http::{HeaderName, StatusCode};
 use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use serde_json::{
     Map, Value,
@@ -57,6 +57,10 @@ impl Forwarder {
                 let result = ToolResult::error(&secrets.masked(error.message));
                 if error.code == INVALID_PARAMS { result.blaming_caller() } else { result }
             }
+            Err(Failure::Status(StatusCode::PAYLOAD_TOO_LARGE)) => ToolResult::error(
+                "the arguments are too large for the MCP server; the call is not billed, so send less",
+            )
+            .blaming_caller(),
             Err(failure) => {
                 let error = secrets.masked(&failure);
                 tracing::warn!(tool = self.name, error, "a call to an MCP server failed");
@@ -86,6 +90,10 @@ impl Forwarder {
                     if may_repeat && failure.is_before_work() && !failure.is_on_the_way() =>
                 {
                     may_repeat = false;
+                }
+                // It is not sent again, since a proxy may have lost its server during the work.
+                Err(Failure::Refused(error)) if session.is_forgotten().await => {
+                    return Err(Failure::Forgotten(error));
                 }
                 reply => {
                     let result = read_result(&reply?, self.pool.source.secrets())?;

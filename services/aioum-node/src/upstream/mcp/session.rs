@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use super::{
     McpCommand,
-    failure::{Failure, RpcError},
+    failure::{Failure, RpcError, SERVER_ERROR},
     http::Endpoint,
     stdio::Process,
 };
@@ -122,6 +122,16 @@ impl Session {
         within(limit, self.request("tools/list", "", HeaderMap::new())).await?;
         self.in_doubt.store(false, Relaxed);
         Ok(())
+    }
+
+    /// Whether the server refuses even a probe, as one does that has restarted behind a wrapper.
+    pub async fn is_forgotten(&self) -> bool {
+        let was_in_doubt = self.is_in_doubt();
+        let Err(failure) = self.probe(PROBE_TIMEOUT).await else { return false };
+        let is_refused = matches!(failure, Failure::Refused(error) if error.code != SERVER_ERROR);
+        // One that is busy with another call, or that throttles, must keep its state.
+        self.in_doubt.store(is_refused || was_in_doubt, Relaxed);
+        is_refused
     }
 
     /// Each tool's definition.
