@@ -66,7 +66,7 @@ def node(devnet: Devnet) -> Iterator[Node]:
             yield node
 
 
-def ask(agent: aioum.Agent, node: Node, server: str, prompt: str = "hi", **options: Any) -> Any:
+def ask(agent: aioum.Agent, node: Node, server: str, prompt: Any = "hi", **options: Any) -> Any:
     paying = httpx2.Client(transport=Transport(agent))
     client = openai.OpenAI(base_url=f"{node.url}/{server}", api_key="unused", http_client=paying)
     messages: Any = [{"role": "user", "content": prompt}]
@@ -98,6 +98,18 @@ def test_a_request_arrives_as_it_was_sent_or_is_refused(devnet: Devnet, node: No
         ]:
             with pytest.raises(openai.BadRequestError, match=words):
                 ask(agent, node, "openrouter", extra_body=extra)
+        assert str(agent.spent) == "1 USDC"
+
+
+def test_audio_has_to_be_in_the_request(devnet: Devnet, node: Node) -> None:
+    def listen(**audio):
+        return ask(agent, node, "openai", [{"type": "input_audio", "input_audio": audio}])
+
+    with new_agent(devnet) as agent:
+        for audio in [{"data": node.url}, {"url": node.url}, {"data": "file://a.wav"}]:
+            with pytest.raises(openai.BadRequestError, match="not billed"):
+                listen(**audio)
+        listen(data="UklGRg==", format="wav")
         assert str(agent.spent) == "1 USDC"
 
 

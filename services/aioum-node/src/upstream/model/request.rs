@@ -203,8 +203,22 @@ fn check_message(message: &Fields<'_>) -> Result<(), String> {
 
 fn check_part(part: &Fields<'_>) -> Result<(), String> {
     let kind = kind_of("content part", part, &PARTS)?;
-    let Some(image) = part.get("image_url").filter(|_| kind == "image_url") else { return Ok(()) };
-    let url = part.text("image_url").or_else(|| {
+    match (kind.as_str(), part.get(&kind)) {
+        ("image_url", Some(image)) => check_image(image),
+        ("input_audio", Some(audio)) => check_audio(&parse(&kind, audio)?),
+        _ => Ok(()),
+    }
+}
+
+/// llama.cpp fetches a URL that is given in place of the audio. Base64 has no colon.
+fn check_audio(audio: &Fields<'_>) -> Result<(), String> {
+    only(audio, &["data", "format"])?;
+    let is_inline = |data: String| !data.contains(':') || data.starts_with("data:");
+    require(audio.text("data").is_some_and(is_inline), || "give audio in base64".into())
+}
+
+fn check_image(image: &RawValue) -> Result<(), String> {
+    let url = serde_json::from_str::<String>(image.get()).ok().or_else(|| {
         let image: Fields<'_> = serde_json::from_str(image.get()).ok()?;
         only(&image, &["detail", "url"]).ok()?;
         image.text("url")
