@@ -3,20 +3,24 @@
 import json
 import urllib.error
 import urllib.request
+import uuid
 from collections.abc import Iterator
 from typing import Any
 
 import httpx
 import pytest
 from apps import selling, send, serving, x402_payment
-from devnet import PATIENCE, Devnet
+from devnet import PATIENCE, Devnet, free_port
 from fastapi import FastAPI, Request
-from nodes import Node, new_agent
+from mcp_servers import UNRULY, listening
+from nodes import Node, new_agent, running_node
 
 import aioum
 import aioum.httpx
 
 KEY = "d41d8cd98f00b204e980"
+JWT_HEADER = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9"
+JWT = f"{JWT_HEADER}.eyJyb2xlIjoib3BlcmF0b3IifQ.k3Jx9QzT7mWp2LrV8nYc"
 GOLD = {"X-Tier": "gold"}
 app = FastAPI()
 reached: list[str] = []
@@ -45,6 +49,7 @@ def cheap() -> str:
 @pytest.fixture(scope="module")
 def node(devnet: Devnet) -> Iterator[Node]:
     headers = {"X-Env": "production", "X-Stage": "${STAGE}", "X-Signer": "${SIGNER}"}
+    headers["Authorization"] = f"Bearer {JWT}"
     with serving(app) as url:
         by_name = url.replace("127.0.0.1", "localhost")
         services = [
@@ -105,12 +110,14 @@ def test_a_buyer_cannot_speak_as_the_apps_proxy(devnet: Devnet, node: Node) -> N
     names += ["CF-Connecting-IP", "X-Forwarded-Host", "X-Forwarded-Prefix", "X-Original-URI"]
     names += ["X-HTTP-Method-Override", "Remote-User", "Proxy", "aioum_payer", "X_Env"]
     forged = dict.fromkeys(names, "203.0.113.7") | {"X-Forwarded-Proto": "https", "X-Own": "kept"}
+    forged["X-Original-Filename"] = "report.pdf"
     with new_agent(devnet) as agent:
         response = agent.request("POST", f"{node.url}/seen", headers=forged)
     assert "203.0.113.7" not in response.text
     shown = response.json()
     assert (shown["client"], shown["url"][:5]) == ("127.0.0.1", "http:")
     assert (shown["headers"]["x-own"], shown["headers"]["content-length"]) == ("kept", "0")
+    assert shown["headers"]["x-original-filename"] == "report.pdf"
 
 
 def test_only_credentials_are_masked(devnet: Devnet, node: Node) -> None:
@@ -118,6 +125,45 @@ def test_only_credentials_are_masked(devnet: Devnet, node: Node) -> None:
         headers = agent.request("POST", f"{node.url}/seen").json()["headers"]
     shown = [headers[name] for name in ("x-env", "x-stage", "x-signer")]
     assert shown == ["production", "development", "*" * len(KEY)]
+
+
+def test_another_jwt_than_the_operators_is_not_masked(devnet: Devnet, node: Node) -> None:
+    other = f"{JWT_HEADER}.eyJ1cmwiOiJyZXBvcnQucGRmIn0.Zq4Hs6Bd1XvN5tGf0KwE"
+    with new_agent(devnet) as agent:
+        response = agent.request("POST", f"{node.url}/seen", headers={"X-Link": other})
+    headers = response.json()["headers"]
+    assert (headers["x-link"], set(headers["authorization"])) == (other, {"*"})
+
+
+@pytest.mark.parametrize("name", ["idempotency-key", "x_idempotency_key"])
+def test_an_idempotency_key_is_its_payers_own(devnet: Devnet, node: Node, name: str) -> None:
+    def by_x402(payer, key):
+        headers = x402_payment(devnet, payer, node, "/seen") | {name: key}
+        return json.loads(send(node, "/seen", headers)[1])["headers"][name]
+
+    alice, bob = devnet.new_account(), devnet.new_account()
+    seen = [by_x402(alice, "order-1"), by_x402(alice, "order-2"), by_x402(bob, "order-1")]
+    for _ in range(2):
+        with new_agent(devnet) as agent:
+            response = agent.request("POST", f"{node.url}/seen", headers={name: "order-1"})
+        seen.append(response.json()["headers"][name])
+    assert len(set(seen)) == len(seen)
+    assert {uuid.UUID(key).version for key in seen} == {4}
+    assert by_x402(alice, "order-1") == seen[0]
+
+
+def test_an_api_listing_does_not_reach_an_mcp_server_beside_it(devnet: Devnet, tmp_path) -> None:
+    port, config = free_port(), tmp_path / "node.toml"
+    config.write_text(f"""service = [
+        {{api = "http://127.0.0.1:{port}", path = "/api", price = "0.001 USDC"}},
+        {{mcp = "http://localhost:{port}/tools", price = "1 USDC"}},
+    ]""")
+    options = ["--config", config, "--state-dir", tmp_path, "--devnet-account", "5"]
+    with listening([*UNRULY, "json"], port), running_node(devnet, *options) as node:
+        for target in ["/api/tools", "/api/tools/", "/api/%74ools"]:
+            response, body = send(node, target)
+            assert (response.status, b"under /mcp" in body) == (400, True), target
+        assert send(node, "/api/toolshed")[0].status == 402
 
 
 def test_a_missing_slash_is_paid_for_once(devnet: Devnet, node: Node) -> None:

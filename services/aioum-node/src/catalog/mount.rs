@@ -3,6 +3,7 @@
 use std::ptr;
 
 use aioum_chain::Url;
+use aioum_core::Address;
 use aioum_io::http::is_loopback;
 use axum::{
     body::Bytes,
@@ -10,7 +11,10 @@ use axum::{
 };
 
 use super::{Service, Terms, path::Route};
-use crate::{HttpApi, Limits, Model, Upstream, upstream::Answer};
+use crate::{
+    HttpApi, Limits, Model, Upstream,
+    upstream::{Answer, scope_idempotency_keys},
+};
 
 /// An HTTP API, and the path that it is sold under.
 #[derive(Debug)]
@@ -125,12 +129,19 @@ impl Mount {
         }
     }
 
-    pub async fn forward(&self, head: &Parts, body: Bytes, limits: &Limits) -> Answer {
-        if let Err(words) = self.check(head) {
+    pub async fn forward(
+        &self,
+        payer: Address,
+        mut head: Parts,
+        body: Bytes,
+        limits: &Limits,
+    ) -> Answer {
+        if let Err(words) = self.check(&head) {
             return Answer::refusal(words);
         }
+        scope_idempotency_keys(&mut head.headers, payer);
         self.api
-            .forward(head, self.rest_of(head.uri.path()).unwrap_or_default(), body, limits)
+            .forward(&head, self.rest_of(head.uri.path()).unwrap_or_default(), body, limits)
             .await
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! In the lists, a name that ends in `-` stands for every name that starts so.
 
+use aioum_core::{Address, request_hash};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::{Secrets, Upstream};
@@ -86,8 +87,22 @@ const OF_A_PROXY: &[&str] = &[
     "x-script-name",
 ];
 
+/// These fit that list, and are an upload's own.
+const OF_AN_UPLOAD: &[&str] = &["x-original-file-", "x-original-filename", "x-original-name"];
+
 /// By these a buyer could have an answer cut up or recoded, and so get past its masking.
 const RESHAPING: &[&str] = &["accept-charset", "if-range", "range", "request-range"];
+
+/// Under these an upstream stores an answer, and gives it to whoever brings the same value.
+const IDEMPOTENCY_KEYS: &[&str] = &[
+    "idempotence-key",
+    "idempotency-key",
+    "idempotency-token",
+    "paypal-request-id",
+    "repeatability-request-id",
+    "x-idempotency-key",
+    "x-idempotency-token",
+];
 
 /// About the upstream's own origin, or orders to a proxy in front of the node. A cookie could be a
 /// session on the operator's account.
@@ -105,6 +120,24 @@ const OF_THE_ORIGIN: &[&str] = &[
 const OF_A_MODEL: &[&str] =
     &["content-length", "content-type", "retry-after", "retry-after-ms", "x-request-id"];
 
+/// Makes each idempotency key the payer's own, since to an upstream all buyers are one client.
+pub(crate) fn scope_idempotency_keys(headers: &mut HeaderMap, payer: Address) {
+    for (_, key) in headers.iter_mut().filter(|(name, _)| is_in(IDEMPOTENCY_KEYS, &folded(name))) {
+        let hex = format!("{:x}", request_hash("idempotency key", &[&payer[..], key.as_bytes()]));
+        // Some servers take only a UUID of version 4, and the IETF's draft puts the key in quotes.
+        let uuid = format!(
+            "{}-{}-4{}-8{}-{}",
+            &hex[..8],
+            &hex[8..12],
+            &hex[12..15],
+            &hex[15..18],
+            &hex[18..30]
+        );
+        let scoped = if key.as_bytes().starts_with(b"\"") { format!("\"{uuid}\"") } else { uuid };
+        *key = scoped.try_into().expect("a UUID fits any header");
+    }
+}
+
 /// What the upstream gets: the buyer's headers that may pass, and the operator's.
 pub(super) fn of_request(buyers: &HeaderMap, upstream: &Upstream) -> HeaderMap {
     let has_login = !upstream.url.username().is_empty() || upstream.url.password().is_some();
@@ -113,7 +146,8 @@ pub(super) fn of_request(buyers: &HeaderMap, upstream: &Upstream) -> HeaderMap {
             || (name == "authorization" && has_login)
             || upstream.headers.keys().any(|own| folded(own) == name);
         let reshapes = !upstream.secrets.is_empty() && is_in(RESHAPING, name);
-        !is_replaced && !reshapes && !is_in(OF_A_PROXY, name)
+        let is_a_proxys = is_in(OF_A_PROXY, name) && !is_in(OF_AN_UPLOAD, name);
+        !is_replaced && !reshapes && !is_a_proxys
     });
     // A compressed answer could not be masked.
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));

@@ -17,7 +17,6 @@ use aioum_chain::Url;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 
 pub(crate) use self::answer::{Answer, Break, Rest};
-pub(crate) use self::health::Monitor;
 use self::secrets::Secrets;
 pub use self::{
     api::HttpApi,
@@ -25,6 +24,7 @@ pub use self::{
     mcp::{McpCommand, McpServer, Sharing},
     model::Model,
 };
+pub(crate) use self::{headers::scope_idempotency_keys, health::Monitor};
 
 /// An HTTP server, and the credentials that the node shows it.
 ///

@@ -37,6 +37,10 @@ impl Secrets {
         let in_link: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
         // However an answer escapes the punctuation, it leaves what is between.
         let parts = parts(secret).filter(|part| part.len() >= SHORTEST_PART && !is_plain(part));
+        // Most JWTs start with the same header, those that an answer is bought for too.
+        let is_jwt_header =
+            |part: &str| part.starts_with("eyJ") && secret.contains(&format!("{part}.eyJ"));
+        let parts = parts.filter(|part| !is_jwt_header(part));
         let forms = [secret.to_owned(), secret.replace('/', "\\/"), in_link];
         let secrets = Arc::make_mut(&mut self.0);
         for form in forms.into_iter().chain(parts.map(str::to_owned)) {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use aioum_core::{
-    B256,
+    Address, B256,
     wire::{Reason, Refused, http::End, x402::AnyPayload},
 };
 use aioum_io::random;
@@ -49,7 +49,9 @@ pub(super) async fn sell(
     body: Bytes,
 ) -> Response {
     let (hash, shared) = (request_hash(&head, &body).await, app.clone());
-    let run = move |_, _| async move { work(forward(&shared, &mount, &head, body).await).await };
+    let run = move |_, payer| async move {
+        work(forward(&shared, &mount, payer, head, body).await).await
+    };
     match app.sell_exact(asked, payment, hash, run).await {
         Ok(Sold { output, settlement }) => {
             let mut response = match output {
@@ -71,10 +73,10 @@ pub(super) async fn sell(
 }
 
 /// A transfer cannot be taken back, so the answer is read to its end before it, if that can be.
-async fn forward(app: &App, mount: &Mount, head: &Parts, body: Bytes) -> Held {
+async fn forward(app: &App, mount: &Mount, payer: Address, head: Parts, body: Bytes) -> Held {
     let (limits, started) = (&app.till.limits, Instant::now());
     let read = async {
-        let mut answer = mount.forward(head, body, limits).await;
+        let mut answer = mount.forward(payer, head, body, limits).await;
         let Some(mut rest) = answer.rest.take() else { return Held::new(answer, None) };
         let mut recording = Recording::new(app, &answer);
         // An API's events may never end, so their first one has to do.

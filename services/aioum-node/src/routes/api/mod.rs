@@ -112,7 +112,7 @@ async fn sell(
     let (shared, mount) = (app.clone(), mount.clone());
     let work = async move {
         ticket.secure().await?;
-        let answer = mount.forward(&head, body, &shared.till.limits).await;
+        let answer = mount.forward(ticket.payer, head, body, &shared.till.limits).await;
         deliver(&shared, ticket, answer).await
     };
     Detached::new(work, &app.halt).await
