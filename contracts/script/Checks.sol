@@ -86,11 +86,10 @@ library Checks {
         _same(address(d.payment.endpoints()), address(d.endpoints), "payment.endpoints");
         _same(address(d.payment.permit2()), PERMIT2, "payment.permit2");
         _same(d.payment.treasury(), d.config.treasury, "payment.treasury");
-        _same(d.payment.disputeManager(), address(d.disputes), "payment.disputeManager");
         _same(address(d.services.staking()), address(d.staking), "services.staking");
         _same(address(d.services.bondToken()), address(d.token), "services.bondToken");
         _same(d.reputation.paymentManager(), address(d.payment), "reputation.paymentManager");
-        _same(d.reputation.disputeManager(), address(d.disputes), "reputation.disputeManager");
+        _same(address(d.reputation.staking()), address(d.staking), "reputation.staking");
     }
 
     function _checkTrustWires(Deployment memory d) private view {

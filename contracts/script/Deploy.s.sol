@@ -120,7 +120,7 @@ contract Deploy {
         });
         d.identities = new IdentityRegistry();
         d.endpoints = new EndpointRegistry();
-        d.reputation = new ReputationRegistry(d.config.deployer);
+        d.reputation = new ReputationRegistry(d.staking, d.config.deployer);
         d.services = new ServiceRegistry({
             staking_: d.staking, owner_: address(d.timelock), listingBond_: 100e18, bondUnbonding_: 14 days
         });
@@ -172,8 +172,6 @@ contract Deploy {
         d.staking.setRewarder(address(d.payment));
         d.staking.setDisputeManager(address(d.disputes));
         d.reputation.setPaymentManager(address(d.payment));
-        d.reputation.setDisputeManager(address(d.disputes));
-        d.payment.setDisputeManager(address(d.disputes));
         d.disputes.setArbitrator(address(d.commitReveal));
 
         _allowAsset(d, d.config.usdc, 10e6);

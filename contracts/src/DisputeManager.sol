@@ -347,9 +347,7 @@ contract DisputeManager is IDisputeManager, DisputeConfig, DisputeFunds {
     // slither-disable-next-line reentrancy-no-eth (it calls only ZAI and this protocol's own contracts, under the guard)
     function _punish(uint256 disputeId, Dispute storage dispute) private {
         address operator = dispute.operator;
-        // Governance can make the registry refuse at once, which must not hold up a verdict and the exits behind it.
-        // Too little gas for this call is too little for the slash as well.
-        try reputation.penalize(operator, dispute.penaltyWeight) {} catch {}
+        reputation.penalize(operator, dispute.penaltyWeight);
 
         // An exit that matured before the dispute may leave during it. Those who stay do not pay its part.
         uint256 due = _slashOnPresentStake(disputeId);

@@ -18,6 +18,8 @@ contract EndpointRegistry is IEndpointRegistry {
     mapping(address operator => string) public endpointOf;
     /// @dev Never shortened, so that a receipt stays provable after its key is replaced.
     mapping(address operator => SignerRecord[]) private _signers;
+    /// @dev The last of `_signers` again, so that each settlement by a hot key reads one slot and not two.
+    mapping(address operator => address) private _lastSigner;
 
     event EndpointSet(address indexed operator, string url);
     event NodeSignerSet(address indexed operator, address indexed signer);
@@ -32,12 +34,14 @@ contract EndpointRegistry is IEndpointRegistry {
     function setNodeSigner(address signer) external {
         if (signer == address(0)) signer = msg.sender;
         _signers[msg.sender].push(SignerRecord({signer: signer, since: uint40(block.timestamp)}));
+        _lastSigner[msg.sender] = signer;
         emit NodeSignerSet(msg.sender, signer);
     }
 
     /// @inheritdoc IEndpointRegistry
     function nodeSignerOf(address operator) external view returns (address) {
-        return _signerAfter(operator, _signers[operator].length);
+        address signer = _lastSigner[operator];
+        return signer == address(0) ? operator : signer;
     }
 
     /// @notice The hot key in force at the end of the second `timestamp`.
@@ -50,15 +54,11 @@ contract EndpointRegistry is IEndpointRegistry {
             if (records[middle].since <= timestamp) low = middle + 1;
             else high = middle;
         }
-        return _signerAfter(operator, low);
+        return low == 0 ? operator : records[low - 1].signer;
     }
 
     /// @notice Every key that the operator has named, oldest first. Before the first, it signed for itself.
     function nodeSignerHistory(address operator) external view returns (SignerRecord[] memory) {
         return _signers[operator];
-    }
-
-    function _signerAfter(address operator, uint256 changes) private view returns (address) {
-        return changes == 0 ? operator : _signers[operator][changes - 1].signer;
     }
 }

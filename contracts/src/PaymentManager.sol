@@ -49,7 +49,7 @@ contract PaymentManager is Funding, Redeeming {
 
     /// @inheritdoc IPaymentManager
     function markDisputed(uint256 sessionId) external nonReentrant {
-        require(msg.sender == disputeManager, NotDisputeManager(msg.sender));
+        require(msg.sender == staking.disputeManager(), NotDisputeManager(msg.sender));
         Escrow storage session = _sessionIn(Status.Open, sessionId);
         // Only once, or a manager could renew the freeze for ever.
         require(frozenBy[sessionId] == address(0), WrongStatus(sessionId, Status.Disputed));

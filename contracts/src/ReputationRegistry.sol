@@ -8,6 +8,7 @@ import {Math} from "@openzeppelin/contracts/utils/math/Math.sol";
 import {SafeCast} from "@openzeppelin/contracts/utils/math/SafeCast.sol";
 import {IPaymentManager, Rating, Session, Status} from "./interfaces/IPaymentManager.sol";
 import {IReputationRegistry} from "./interfaces/IReputationRegistry.sol";
+import {IStakingManager} from "./interfaces/IStakingManager.sol";
 import {Bounds} from "./libraries/Bounds.sol";
 import {Fading} from "./libraries/Fading.sol";
 import {FeeSplit} from "./libraries/FeeSplit.sol";
@@ -38,10 +39,11 @@ contract ReputationRegistry is IReputationRegistry, Ownable {
     /// @notice Every operator has a rating of 50 that weighs this much and never fades, so a cheap 100 proves little.
     uint256 public constant PRIOR_WEIGHT = 1e6;
 
+    IStakingManager public immutable staking;
+
     address public paymentManager;
     /// @notice The least that a session weighs: about what it costs to open, which is all that a failed one costs.
     uint32 public minWeight = 0.01e6;
-    address public disputeManager;
     /// @notice The protocol fee, in base units of `asset`, that weighs `MAX_WEIGHT`. Until it is set, fees weigh nothing.
     mapping(address asset => uint128) public fullWeightFee;
 
@@ -52,7 +54,6 @@ contract ReputationRegistry is IReputationRegistry, Ownable {
     );
     event Penalized(address indexed operator, uint256 weight);
     event PaymentManagerSet(address paymentManager);
-    event DisputeManagerSet(address disputeManager);
     event FullWeightFeeSet(address indexed asset, uint256 fee);
     event MinWeightSet(uint256 minWeight);
 
@@ -62,7 +63,9 @@ contract ReputationRegistry is IReputationRegistry, Ownable {
     error SessionNotClosed(uint256 sessionId);
     error AlreadyRated(uint256 sessionId);
 
-    constructor(address owner_) Ownable(owner_) {}
+    constructor(IStakingManager staking_, address owner_) Ownable(owner_) {
+        staking = staking_;
+    }
 
     /// @notice Rates a session that is closed, or that its client has asked to close. Its client only.
     function rate(uint256 sessionId, uint8 score) external {
@@ -106,7 +109,7 @@ contract ReputationRegistry is IReputationRegistry, Ownable {
 
     /// @inheritdoc IReputationRegistry
     function penalize(address operator, uint256 weight) external {
-        require(msg.sender == disputeManager, NotDisputeManager(msg.sender));
+        require(msg.sender == staking.disputeManager(), NotDisputeManager(msg.sender));
         _add(operator, 0, weight).penalties += 1;
         emit Penalized(operator, weight);
     }
@@ -115,12 +118,6 @@ contract ReputationRegistry is IReputationRegistry, Ownable {
         Bounds.checkAddress("paymentManager", account);
         paymentManager = account;
         emit PaymentManagerSet(account);
-    }
-
-    function setDisputeManager(address account) external onlyOwner {
-        Bounds.checkAddress("disputeManager", account);
-        disputeManager = account;
-        emit DisputeManagerSet(account);
     }
 
     /// @notice Puts assets on one scale, for later ratings.

@@ -8,6 +8,9 @@ interface IStakingManager {
     /// @notice The ZAI token.
     function token() external view returns (IERC20);
 
+    /// @notice The only account that may slash, freeze a session or penalise. It changes with 90 days' notice.
+    function disputeManager() external view returns (address);
+
     /// @notice Seconds from asking for stake back until it can be withdrawn.
     function unbondingPeriod() external view returns (uint256);
 

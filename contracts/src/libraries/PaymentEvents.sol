@@ -45,6 +45,5 @@ library PaymentEvents {
     event FeesSet(uint256 protocolFeeBps, uint256 delegatorShareBps);
     event TreasurySet(address treasury);
     event InactivityTimeoutSet(uint256 inactivityTimeout);
-    event DisputeManagerSet(address disputeManager);
     event AllowedAssetSet(address indexed asset, bool allowed);
 }

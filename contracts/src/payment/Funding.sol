@@ -147,9 +147,10 @@ abstract contract Funding is Payouts {
         uint96 deposited = _toEscrowAmount(terms.deposit);
         uint96 tariffId = _tariffFor(terms);
         Slots storage slots = _slots[terms.operator];
-        slots.held += 1;
+        uint128 held = slots.held + 1;
+        slots.held = held;
         slots.used = true;
-        _requireStake(terms.operator);
+        _requireStake(terms.operator, held);
 
         session.openedAt = _now();
         session.deadline = _now() + inactivityTimeout;
@@ -174,7 +175,7 @@ abstract contract Funding is Payouts {
         require(block.timestamp <= session.deadline, DeadlinePassed(session.deadline));
         address asset = tariff.asset;
         require(isAllowedAsset[asset], AssetNotAllowed(asset));
-        _requireStake(tariff.operator);
+        _requireStake(tariff.operator, _slots[tariff.operator].held);
 
         session.deposited = _toEscrowAmount(request.deposited + _toEscrowAmount(request.amount));
         emit PaymentEvents.SessionToppedUp(request.sessionId, request.amount, session.deposited);
@@ -227,10 +228,10 @@ abstract contract Funding is Payouts {
     }
 
     /// @dev Money comes in only while the operator's stake covers all its open sessions.
-    function _requireStake(address operator) private view {
+    function _requireStake(address operator, uint256 held) private view {
         uint256 capacity = staking.maxConcurrent(operator);
         require(capacity != 0, NodeNotActive(operator));
-        require(_slots[operator].held <= capacity, NodeAtCapacity(operator, capacity));
+        require(held <= capacity, NodeAtCapacity(operator, capacity));
     }
 
     function _deposit(address client, address asset, uint256 amount, bytes32 structHash)

@@ -2,7 +2,7 @@
 pragma solidity 0.8.39;
 
 import {Ownable} from "@openzeppelin/contracts/access/Ownable.sol";
-import {ReentrancyGuard} from "@openzeppelin/contracts/utils/ReentrancyGuard.sol";
+import {ReentrancyGuardTransient} from "@openzeppelin/contracts/utils/ReentrancyGuardTransient.sol";
 import {EIP712} from "@openzeppelin/contracts/utils/cryptography/EIP712.sol";
 import {IEndpointRegistry} from "../interfaces/IEndpointRegistry.sol";
 import {IPaymentErrors} from "../interfaces/IPaymentErrors.sol";
@@ -30,7 +30,7 @@ struct PaymentSetup {
 }
 
 /// @notice The escrow's state and settings. Fees and timeout are copied at open, so no setter reaches an open session's.
-abstract contract PaymentBase is IPaymentManager, IPaymentErrors, EIP712, Ownable, ReentrancyGuard {
+abstract contract PaymentBase is IPaymentManager, IPaymentErrors, EIP712, Ownable, ReentrancyGuardTransient {
     /// @dev A node must outlast an outage, and a client must not wait for ever.
     uint32 internal constant MIN_TIMEOUT = 1 hours;
     uint32 internal constant MAX_TIMEOUT = 30 days;
@@ -46,7 +46,6 @@ abstract contract PaymentBase is IPaymentManager, IPaymentErrors, EIP712, Ownabl
     /// @notice The stakers' share of a service that has not chosen its own.
     uint16 public delegatorShareBps;
     uint32 public inactivityTimeout;
-    address public disputeManager;
     mapping(address asset => bool) public isAllowedAsset;
 
     mapping(address operator => Slots) internal _slots;
@@ -74,12 +73,6 @@ abstract contract PaymentBase is IPaymentManager, IPaymentErrors, EIP712, Ownabl
 
     function setInactivityTimeout(uint32 newTimeout) external onlyOwner {
         _setInactivityTimeout(newTimeout);
-    }
-
-    function setDisputeManager(address newDisputeManager) external onlyOwner {
-        Bounds.checkAddress("disputeManager", newDisputeManager);
-        disputeManager = newDisputeManager;
-        emit PaymentEvents.DisputeManagerSet(newDisputeManager);
     }
 
     /// @notice Allows or stops new deposits in `asset`. Money already in escrow leaves as before.

@@ -86,7 +86,7 @@ abstract contract StakingConfig is IStakingManager, Ownable {
         emit RewardAssetSet(asset, allowed);
     }
 
-    /// @notice The only account that may slash.
+    /// @inheritdoc IStakingManager
     function disputeManager() public view returns (address) {
         return _disputeManager.holder();
     }

@@ -5,7 +5,9 @@ import {vm} from "../../script/Vm.sol";
 import {StakedJury} from "../../src/arbitration/StakedJury.sol";
 import {DisputeManager} from "../../src/DisputeManager.sol";
 import {DisputeStatus} from "../../src/interfaces/IDisputeManager.sol";
+import {IPaymentErrors} from "../../src/interfaces/IPaymentErrors.sol";
 import {SessionTerms, Status} from "../../src/interfaces/IPaymentManager.sol";
+import {ReputationRegistry} from "../../src/ReputationRegistry.sol";
 import {StakingUnbonding} from "../../src/staking/StakingUnbonding.sol";
 import {TrustFixture} from "../base/TrustFixture.sol";
 
@@ -108,14 +110,22 @@ contract AbusesTest is TrustFixture {
         vm.assertEq(staking.selfStakeOf(attacker), 20_075e18 * 9 / 10);
     }
 
-    function test_governanceCannotHoldAVerdictAndAnExitByCuttingOffTheRegistry() external {
-        uint256 id = raise(open());
-        uint256 exit = unbondAs(operator, 12_000e18);
+    function test_aNewManagerCanNeitherFreezeNorPenaliseDuringItsNotice() external {
+        uint256 session = open();
         vm.prank(timelock);
-        d.reputation.setDisputeManager(stranger);
-        judge(id, true);
-        skip(4 days);
-        vm.assertEq(withdrawAs(operator, exit), 10_800e18);
+        staking.setDisputeManager(stranger);
+        skip(90 days - 1);
+        vm.startPrank(stranger);
+        expectError(IPaymentErrors.NotDisputeManager.selector, abi.encode(stranger));
+        payment.markDisputed(session);
+        expectError(ReputationRegistry.NotDisputeManager.selector, abi.encode(stranger));
+        d.reputation.penalize(operator, 1);
+
+        skip(1);
+        payment.markDisputed(session);
+        d.reputation.penalize(operator, 1);
+        assertStatus(session, Status.Disputed);
+        vm.assertEq(d.reputation.reputationOf(operator).penalties, 1);
     }
 
     function test_anAppealThatNobodyProposesCostsTheNodeMore() external {

@@ -106,8 +106,6 @@ contract OutcomesTest is TrustFixture {
         uint256 session = open();
         uint256 id = raise(session);
         vote(id, true);
-        vm.prank(timelock);
-        payment.setDisputeManager(stranger);
 
         skip(1 days + disputes.VERDICT_GRACE());
         disputes.resolveStale(id);

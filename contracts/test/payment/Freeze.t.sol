@@ -92,7 +92,8 @@ contract FreezeTest is PaymentTest {
     function test_onlyTheManagerThatFrozeItResolvesIt() external {
         uint256 other = open();
         vm.prank(timelock);
-        payment.setDisputeManager(stranger);
+        staking.setDisputeManager(stranger);
+        skip(90 days);
 
         expectError(Errors.NotDisputeManager.selector, abi.encode(court));
         vm.prank(court);

@@ -34,14 +34,11 @@ contract GasTest is PaymentTest {
         vm.assertLe(_defaultSession("default session, the node's only one"), 400_000);
     }
 
-    function test_settlingWithAHotKey() external {
+    function test_soIsOneThatAHotKeySettles() external {
         address hotKey = newAccount("hot key");
         vm.prank(operator);
         d.endpoints.setNodeSigner(hotKey);
-        Redemption memory last = entry(client, open(), 3e6, true);
-        vm.prank(hotKey);
-        payment.settle(last.sessionId, last.amount, last.signature);
-        _record("settle, by a hot key");
+        vm.assertLe(_defaultSession("default session, with a hot key"), 400_000);
     }
 
     function test_opening() external {

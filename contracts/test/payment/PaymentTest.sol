@@ -107,7 +107,7 @@ abstract contract PaymentTest is Fixture {
         redemptions[0] = redemption;
         Rating[] memory ratings = new Rating[](1);
         ratings[0] = rating;
-        vm.prank(operator);
+        vm.prank(d.endpoints.nodeSignerOf(operator));
         payment.redeemAndRate(redemptions, ratings);
     }
 

@@ -70,8 +70,6 @@ contract SettingsTest is PaymentTest {
         payment.setInactivityTimeout(1 hours - 1);
         expectError(Bounds.OutOfBounds.selector, abi.encode("inactivityTimeout", 30 days + 1, 1 hours, 30 days));
         payment.setInactivityTimeout(30 days + 1);
-        expectError(Bounds.ZeroAddress.selector, abi.encode("disputeManager"));
-        payment.setDisputeManager(address(0));
         expectError(Errors.InvalidAddress.selector, abi.encode(address(0)));
         payment.setTreasury(address(0));
         expectError(Errors.InvalidAddress.selector, abi.encode(payment));
@@ -91,8 +89,6 @@ contract SettingsTest is PaymentTest {
         payment.setTreasury(deployer);
         vm.expectRevert(refusal);
         payment.setInactivityTimeout(1 hours);
-        vm.expectRevert(refusal);
-        payment.setDisputeManager(deployer);
         vm.expectRevert(refusal);
         payment.setAllowedAsset(usdt, false);
     }

@@ -179,8 +179,6 @@ contract ReputationTest is Fixture {
         expectError(Ownable.OwnableUnauthorizedAccount.selector, caller);
         reputation.setPaymentManager(stranger);
         expectError(Ownable.OwnableUnauthorizedAccount.selector, caller);
-        reputation.setDisputeManager(stranger);
-        expectError(Ownable.OwnableUnauthorizedAccount.selector, caller);
         reputation.setFullWeightFee(ETH, 1e6);
         expectError(Ownable.OwnableUnauthorizedAccount.selector, caller);
         reputation.setMinWeight(1);
