@@ -21,6 +21,7 @@ use crate::{
     Agent,
     error::{Error, Result},
     evidence::Asked,
+    purchase::{Bought, Pending, Returns},
     result::{Answer, Bill},
     transport,
 };
@@ -47,6 +48,9 @@ pub struct Response {
     pub(crate) agent: Option<Agent>,
     pub(crate) asked: Option<Box<Asked>>,
     pub(crate) covered: Vec<u8>,
+    pub(crate) returns: Returns,
+    /// Whether any of the body has been handed out.
+    has_given: bool,
 }
 
 type OnFailure = Box<dyn FnOnce(&Error) + Send + Sync>;
@@ -56,7 +60,7 @@ pub(crate) enum Source {
     Whole(Bytes),
     /// With the longest wait for each piece.
     Direct(Box<reqwest::Response>, Duration),
-    /// With a flag that tells the sender when the body is wanted whole.
+    /// With a flag that is set while the caller would miss its answer by leaving.
     Checked(mpsc::Receiver<Piece>, Arc<AtomicBool>),
     Failed(Error),
 }
@@ -69,7 +73,7 @@ pub(crate) enum Piece {
 
 impl Response {
     pub(crate) fn new(head: ResponseHead, bill: Bill, source: Source) -> Self {
-        let Bill { outcome, price, operator, session, receipt, transaction, .. } = bill;
+        let Bill { outcome, price, operator, session, receipt, transaction, returns, .. } = bill;
         let price = if outcome == Outcome::Ok { price } else { price.asset.amount(0) };
         let ResponseHead { status, headers, covered } = head;
         Self {
@@ -85,12 +89,15 @@ impl Response {
             agent: None,
             asked: None,
             covered,
+            returns,
+            has_given: false,
         }
     }
 
     pub(crate) fn from_answer(Answer { mut bill, body }: Answer) -> Result<Self> {
         let Body::Whole(body) = body else { return Err(bill.failure(&body)) };
         let (head, body) = match (bill.head.take(), Transcript::read(&body)) {
+            (Some(head), _) if bill.session.is_some() => (head.with_true_coding(&body), body),
             (Some(head), _) => (head, body),
             (None, Some(Transcript { head, body: part, end: End::Complete })) => {
                 let covered = [("content-type", head.content_type), ("location", head.location)];
@@ -110,6 +117,39 @@ impl Response {
     ///
     /// On a session, `None` also means that all the pieces were the ones that the node signed for.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        // A caller that is cancelled in this wait has missed its answer, unless it has had events.
+        let flag = self.missed_flag().filter(|_| !(self.has_given && self.is_events()));
+        let was_set = flag.as_ref().is_some_and(|flag| flag.swap(true, Relaxed));
+        let piece = self.next_piece().await;
+        flag.iter().for_each(|flag| flag.store(was_set, Relaxed));
+        self.has_given = true;
+        piece
+    }
+
+    /// Holds it for a repeat of its request, if it came just as its caller stopped waiting.
+    pub fn give_back(mut self) {
+        let is_paid = self.price.units > 0 && !self.has_given;
+        let Some(fallback) = self.returns.fallback().filter(|_| is_paid) else { return };
+        self.agent = None;
+        if self.is_events() {
+            return self.missed_flag().iter().for_each(|flag| flag.store(true, Relaxed));
+        }
+        let unknown = Error::unknown(self.price, self.session, "its response is still coming");
+        fallback.finish(Pending::new(unknown), async { Ok(Bought::Response(self.into())) });
+    }
+
+    fn missed_flag(&self) -> Option<Arc<AtomicBool>> {
+        if let Source::Checked(_, flag) = &self.source { Some(flag.clone()) } else { None }
+    }
+
+    fn is_events(&self) -> bool {
+        let is_events = |(name, value): &(String, String)| {
+            name == "content-type" && value.starts_with("text/event-stream")
+        };
+        self.headers.iter().any(is_events)
+    }
+
+    async fn next_piece(&mut self) -> Result<Option<Bytes>> {
         let last = match &mut self.source {
             Source::Ended => return Ok(None),
             Source::Failed(error) => return Err(error.clone()),
@@ -166,9 +206,7 @@ impl Response {
     }
 
     pub(crate) async fn read(&mut self, limit: usize) -> Result<Bytes> {
-        if let Source::Checked(_, wants_whole) = &self.source {
-            wants_whole.store(true, Relaxed);
-        }
+        self.missed_flag().iter().for_each(|flag| flag.store(true, Relaxed));
         let mut body = Vec::new();
         while let Some(piece) = self.chunk().await? {
             if body.len() + piece.len() > limit {
@@ -188,11 +226,21 @@ impl Response {
             Err(Error::ResponseTooLarge { limit, .. }) => Body::LongerThan(limit),
             Err(_) => Body::Gone,
         };
-        let Self { status, headers, price, operator, transaction, .. } = self;
+        let Self {
+            status, headers, covered, price, operator, session, receipt, transaction, ..
+        } = self;
         let outcome = if price.units > 0 { Outcome::Ok } else { Outcome::Failed };
-        let head = Some(ResponseHead { status, headers, covered: Vec::new() });
+        let head = Some(ResponseHead { status, headers, covered });
         Answer {
-            bill: Bill { operator, transaction, head, ..Bill::new(outcome, price) }.into(),
+            bill: Bill {
+                operator,
+                session,
+                receipt,
+                transaction,
+                head,
+                ..Bill::new(outcome, price)
+            }
+            .into(),
             body,
         }
     }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::{Error, Result, excerpt},
     evidence::Asked,
+    purchase::{Late, Returns},
 };
 
 /// A tool's result, and what was paid for it.
@@ -31,12 +32,26 @@ pub struct CallResult {
     pub(crate) asked: Option<Box<Asked>>,
     /// What the receipt names, if `json` could not hold it.
     pub(crate) not_utf8: Option<Vec<u8>>,
+    returns: Returns,
 }
 
 impl CallResult {
     /// The text parts of the result, one a line.
     pub fn text(&self) -> String {
         text_of(&self.json)
+    }
+
+    /// Holds it for a repeat of its call, if it came just as its caller stopped waiting.
+    pub fn give_back(self) {
+        let Self {
+            json, price, operator, session, receipt, transaction, not_utf8, returns, ..
+        } = self;
+        let bill =
+            Bill { operator, session, receipt, transaction, ..Bill::new(Outcome::Ok, price) };
+        let body = Body::Whole(not_utf8.unwrap_or(json.into()).into());
+        if let Some(fallback) = returns.fallback().filter(|_| price.units > 0) {
+            fallback.hold(Late::Answer(Answer { bill: bill.into(), body }));
+        }
     }
 }
 
@@ -51,6 +66,8 @@ pub(crate) struct Bill {
     pub transaction: Option<B256>,
     /// If an HTTP response has none, its body is a node's transcript.
     pub head: Option<ResponseHead>,
+    #[serde(skip)]
+    pub returns: Returns,
 }
 
 /// A call's final answer.
@@ -70,6 +87,7 @@ impl Bill {
             receipt: None,
             transaction: None,
             head: None,
+            returns: Returns::default(),
         }
     }
 
@@ -113,7 +131,8 @@ impl Answer {
     pub fn into_result(self, asked: Box<Asked>) -> Result<CallResult> {
         match (self.bill.outcome, self.body) {
             (Outcome::Ok, Body::Whole(body)) => {
-                let Bill { price, operator, session, receipt, transaction, .. } = *self.bill;
+                let Bill { price, operator, session, receipt, transaction, returns, .. } =
+                    *self.bill;
                 let (json, not_utf8) = text(body);
                 Ok(CallResult {
                     json,
@@ -124,6 +143,7 @@ impl Answer {
                     transaction,
                     asked: Some(asked),
                     not_utf8,
+                    returns,
                 })
             }
             (Outcome::Failed, Body::Whole(body)) => {

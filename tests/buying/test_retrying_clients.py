@@ -3,6 +3,7 @@
 import asyncio
 import pickle
 import threading
+import time
 
 import anthropic
 import groq
@@ -11,7 +12,7 @@ import httpx2
 import openai
 import pytest
 from apps import serving
-from devnet import PATIENCE, USDC, running_devnet
+from devnet import PATIENCE, USDC, running_devnet, until
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse, StreamingResponse
 from nodes import new_agent, running_node
@@ -145,3 +146,26 @@ def test_an_x402_seller_that_settles_and_then_fails_is_paid_once(devnet, says_so
             client_of(openai, agent, url, []).create(**CHAT)
         assert int(agent.spent) == USDC
     assert devnet.balance(payee) == 1 + USDC
+
+
+def test_an_answer_that_comes_as_its_caller_is_cancelled_goes_to_the_retry(devnet, shop):
+    model, url = shop
+    model.retried.set()
+    network, account = str(devnet.home / "devnet/deployments.json"), devnet.new_account()
+
+    async def main():
+        folder = devnet.home / "cancelled"
+        async with aioum.AsyncAgent(network, "9 USDC", signer=account, state_dir=folder) as agent:
+            await agent.request("POST", f"{url}/first", json=CHAT)
+            cancelled = asyncio.create_task(agent.request("POST", f"{url}/second", json=CHAT))
+            await asyncio.sleep(0)
+            # The loop is kept busy until the answer has come, and for a moment more.
+            until(lambda: int(agent.spent) == 2 * USDC)
+            time.sleep(0.5)  # noqa: ASYNC251
+            cancelled.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await cancelled
+            assert (await agent.request("POST", f"{url}/second", json=CHAT)).json() == ANSWER
+
+    asyncio.run(main())
+    assert devnet.balance(account.address) == 998 * USDC

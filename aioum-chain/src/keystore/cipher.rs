@@ -10,6 +10,8 @@ use super::json::{Fields, unknown};
 
 pub(super) struct Cipher {
     mode: Mode,
+    /// Whether its `iv` was short, which damage makes it too.
+    pub is_padded: bool,
     iv: Vec<u8>,
 }
 
@@ -33,7 +35,8 @@ impl Cipher {
         // Python's wallets have written the counter as a number, without its leading zeros.
         match crypto.object("cipherparams")?.hex("iv")? {
             iv if (14..=16).contains(&iv.len()) => {
-                Ok(Self { mode, iv: [vec![0; 16 - iv.len()], iv].concat() })
+                let is_padded = iv.len() < 16;
+                Ok(Self { mode, is_padded, iv: [vec![0; 16 - iv.len()], iv].concat() })
             }
             _ => Err("it is damaged: its `iv` is not 16 bytes".into()),
         }

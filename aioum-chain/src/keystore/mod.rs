@@ -87,6 +87,11 @@ impl Sealed {
                  {EXPORT}"
             ));
         }
+        if sealed.accounts.is_empty() && sealed.cipher.is_padded {
+            return Err(format!(
+                "its `iv` is short, and it names no address to check its key against; {EXPORT}"
+            ));
+        }
         Ok(sealed)
     }
 
@@ -121,7 +126,7 @@ fn check_kind(file: &Fields) -> Result<(), String> {
         "is a browser wallet's vault, such as MetaMask's"
     } else if file.has("encseed") {
         "is a presale wallet"
-    } else if version == Some(4) {
+    } else if version == Some(4) && file.has("pubkey") {
         return Err("it is a validator's BLS key (EIP-2335), which is no account's; give the \
                     keystore of the account that is to sign"
             .into());

@@ -19,7 +19,7 @@ pub(crate) use self::{
     keys::Claim,
     order::{Goods, Order},
     quote::{Quoted, Unpaid},
-    repeats::{Fallback, Late, Pending, REPEAT_TIME, Repeat},
+    repeats::{Fallback, Late, Pending, REPEAT_TIME, Repeat, Returns},
     scheme::{Next, Payment, Purchase, Scheme, see_to_end},
 };
 use self::{
@@ -119,13 +119,21 @@ impl Buyer {
             match bought.take() {
                 Some(Bought::Stream(stream)) => {
                     let response = stream.into_response(deadline.timeout, repeat.fallback());
-                    return Ok(Bought::Response(response.into()));
+                    bought = Some(Bought::Response(response.into()));
+                    continue;
                 }
                 Some(Bought::TurnedAway(error)) if !std::mem::take(&mut may_go_again) => {
                     return Err(error);
                 }
                 Some(Bought::TurnedAway(_)) | None => {}
-                Some(bought) => return Ok(bought),
+                Some(Bought::Answer(mut answer)) => {
+                    answer.bill.returns = repeat.returns();
+                    return Ok(Bought::Answer(answer));
+                }
+                Some(Bought::Response(mut response)) => {
+                    response.returns = repeat.returns();
+                    return Ok(Bought::Response(response));
+                }
             }
             self.account.host.check_open()?;
             let call = Call { id: CallId::new(random()), request_hash: order.hash };

@@ -3,7 +3,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
@@ -94,6 +94,25 @@ pub(crate) struct Fallback {
     fingerprint: B256,
 }
 
+/// The same for an answer that has been handed out, which does not keep its agent alive.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Returns(Weak<Repeats>, B256);
+
+impl Returns {
+    pub fn fallback(&self) -> Option<Fallback> {
+        Some(Fallback { repeats: self.0.upgrade()?, fingerprint: self.1 })
+    }
+}
+
+/// It is no part of what an answer says.
+impl PartialEq for Returns {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Returns {}
+
 impl Pending {
     pub fn new(unknown: Error) -> Self {
         Self { unknown, overdue: None, is_down_for: Box::new(|_| false) }
@@ -103,6 +122,10 @@ impl Pending {
 impl Repeat<'_> {
     pub fn fallback(&self) -> Fallback {
         Fallback { repeats: self.repeats.clone(), fingerprint: fingerprint(self.order, self.key) }
+    }
+
+    pub fn returns(&self) -> Returns {
+        Returns(Arc::downgrade(self.repeats), fingerprint(self.order, self.key))
     }
 
     /// What an earlier call of this request came to, waiting until `end` if it is under way.

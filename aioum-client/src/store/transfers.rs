@@ -1,7 +1,7 @@
 //! Transfers by x402's `exact` scheme, from their signing until they are used or have expired.
 
 use aioum_core::{
-    Address, Amount, Asset, Timestamp, Units,
+    Address, Amount, Asset, Timestamp, U256, Units,
     exact::Transfer,
     payer::{Debt, Grant, Need},
 };
@@ -90,6 +90,33 @@ impl AgentStore {
     /// Puts a transfer in the place of the one with its nonce. False if that is off the record.
     pub async fn renew_transfer(&self, record: TransferRecord) -> Result<bool> {
         self.write(move |db| db.replace_transfer(&record)).await
+    }
+
+    /// Gives `record` the nonce of the oldest transfer like it that its seller has declined, and puts
+    /// it in that one's place. The token accepts one of the two, so nothing more is at stake.
+    pub async fn reuse_declined(
+        &self,
+        budget: &BudgetId,
+        mut record: TransferRecord,
+    ) -> Result<Option<TransferRecord>> {
+        let name = budget.name.clone();
+        self.write(move |db| {
+            let new = record.transfer;
+            let is_alike = |old: &TransferRecord| {
+                let Transfer { from, to, value, .. } = old.transfer;
+                old.declined
+                    && old.token == record.token
+                    && (from, to, value) == (new.from, new.to, new.value)
+            };
+            let held =
+                db.transfers("budget = $2", name.as_str().into())?.into_iter().filter(is_alike);
+            let Some(old) = held.min_by_key(TransferRecord::expires) else { return Ok(None) };
+            record.transfer.nonce = old.transfer.nonce;
+            record.transfer.valid_before =
+                new.valid_before.max(old.transfer.valid_before + U256::ONE);
+            db.replace_transfer(&record).map(|_| Some(record))
+        })
+        .await
     }
 
     /// A transfer that was served turned out to buy no answer.

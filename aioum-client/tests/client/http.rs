@@ -49,6 +49,13 @@ impl Api {
             let piece = Bytes::from(vec![7; MIB]);
             Body::from_stream(stream::repeat(piece).take(20).map(Ok::<_, std::io::Error>))
         };
+        let padded_gate = gate.clone();
+        let padded = async move || {
+            let answer = stream::once(async move {
+                padded_gate.acquire().await.map(|pass| pass.forget()).map(|()| "{}")
+            });
+            Body::from_stream(stream::once(async { Ok(" ") }).chain(answer))
+        };
         let slow_gate = gate.clone();
         let slow = async move |headers: HeaderMap| {
             slow_gate.acquire().await.unwrap().forget();
@@ -56,6 +63,8 @@ impl Api {
         };
         let routes = Router::new()
             .route("/slow", post(slow))
+            .route("/padded", get(padded))
+            .route("/miscoded", get(async || ([("content-encoding", "gzip")], "plain")))
             .route("/loop", get(async || (StatusCode::FOUND, [("location", "loop")])))
             .route("/echo", post(echo))
             .route("/broken", get(async || (StatusCode::INTERNAL_SERVER_ERROR, "oops")))
@@ -205,6 +214,15 @@ async fn a_loop_of_billed_redirects_is_cut_short_and_counts_against_the_window()
         assert_error!(refused, Error::NotServed { reason } if reason.contains("redirects"));
     }
     settle(&scene, agent, 3).await;
+}
+
+#[tokio::test]
+async fn a_coding_that_the_body_does_not_have_is_left_out() {
+    let scene = scene!();
+    let (api, agent) = (Api::open(&scene).await, scene.agent("10 USDC").await);
+    let response = api.get(&agent, "/miscoded").await;
+    assert!(response.headers.iter().all(|(name, _)| name != "content-encoding"));
+    assert_eq!(response.bytes().await.unwrap(), "plain");
 }
 
 #[tokio::test]

@@ -1,9 +1,12 @@
 //! A rating says how the operator did, and not how its caller did.
 
 use aioum_client::CallOptions;
-use aioum_devnet::testing::Fault;
+use aioum_devnet::testing::{Fault, until};
 
-use crate::http::{Api, settle};
+use crate::{
+    http::{Api, settle},
+    scene::{SHORT, within},
+};
 
 #[tokio::test]
 async fn a_callers_wrong_requests_are_not_rated() {
@@ -32,6 +35,25 @@ async fn a_callers_wrong_arguments_are_not_rated() {
     scene.shop.call(&agent, "fail", &plain).await.unwrap_err();
     agent.close().await.unwrap();
     assert_eq!(scene.scores().await, [50]);
+}
+
+#[tokio::test]
+async fn a_callers_short_timeout_is_not_rated() {
+    let scene = scene!();
+    let agent = scene.agent("10 USDC").await;
+    scene.echo(&agent).await.unwrap();
+    scene.shop.call(&agent, "slow", &within(SHORT)).await.unwrap_err();
+    let session = scene.sessions().await[0].id;
+    let release = async {
+        until("the node is asked to settle", async || {
+            !scene.shop.proxy.requests("/settle").is_empty()
+        })
+        .await;
+        scene.shop.gate.add_permits(1);
+    };
+    tokio::join!(agent.close(), release).0.unwrap();
+    assert!(scene.net.session(session).await.status.is_closed());
+    assert!(!scene.shop.proxy.requests(r#""score":100"#).is_empty());
 }
 
 #[tokio::test]

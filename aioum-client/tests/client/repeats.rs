@@ -85,3 +85,21 @@ async fn a_retry_loop_does_not_buy_a_lost_result_again() {
     liar.tell(Lie::None);
     until("it is a new call", async || ask().await.is_ok()).await;
 }
+
+#[tokio::test]
+async fn an_answer_that_is_given_back_or_is_cancelled_halfway_is_not_paid_again() {
+    let scene = scene!();
+    let (api, agent) = (Api::open(&scene).await, scene.agent("10 USDC").await);
+    api.get(&agent, "/large").await.give_back();
+    assert_eq!(api.get(&agent, "/large").await.bytes().await.unwrap().len(), 20 << 20);
+
+    let mut cancelled = api.get(&agent, "/padded").await;
+    cancelled.chunk().await.unwrap();
+    tokio::time::timeout(SHORT / 10, cancelled.chunk()).await.unwrap_err();
+    drop(cancelled);
+    // The stream's own task notices that first.
+    tokio::task::yield_now().await;
+    api.gate.add_permits(1);
+    assert_eq!(api.get(&agent, "/padded").await.bytes().await.unwrap(), " {}");
+    settle(&scene, agent, 2).await;
+}

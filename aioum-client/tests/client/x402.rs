@@ -19,7 +19,7 @@ use axum::{
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::scene::{SHORT, Scene, usdc, within};
+use crate::scene::{Scene, usdc};
 
 const PAYEE: Address = Address::repeat_byte(0x5e);
 
@@ -206,9 +206,15 @@ async fn a_seller_that_takes_what_it_declined_gains_one_window() {
     for path in ["/broken?1", "/broken?2"] {
         seller.get(&agent, path, &plain).await.unwrap();
     }
-    seller.get(&agent, "/broken", &within(SHORT)).await.unwrap_err();
+    // Further requests go under those two nonces.
+    for path in ["/broken?3", "/broken?4", "/broken?5"] {
+        assert_eq!(seller.get(&agent, path, &plain).await.unwrap().status, 500);
+    }
 
-    let held = seller.transfers.lock().unwrap().clone();
+    let mut held = seller.transfers.lock().unwrap().clone();
+    held.sort_by_key(|transfer| transfer.authorization.nonce);
+    held.dedup_by_key(|transfer| transfer.authorization.nonce);
+    assert_eq!(held.len(), 2);
     for transfer in &held {
         scene.net.send(7, Call::signed_transfer(scene.usdc(), transfer)).await;
     }

@@ -14,6 +14,9 @@ use crate::{
 /// No call is issued while this many have outlived their callers without an answer. Otherwise a
 /// node that never answers could lead a caller who makes one call at a time to fill the window.
 pub const UNANSWERED_CALLS: usize = 3;
+/// A node lets a tool run for this long by default, so a shorter wait says nothing of the node,
+/// unless it then fails to answer the cancel.
+const FAIR_TIMEOUT: Duration = Duration::from_secs(60);
 /// The most of a timeout that is kept for the cancel.
 const CANCEL_TIME: Duration = Duration::from_secs(5);
 
@@ -91,8 +94,9 @@ struct Exchange {
     /// When it is cancelled, for as long as a caller waits for it.
     give_up_at: Option<Time>,
     attended: bool,
-    /// Whether its caller's time ran out, which has counted against the node.
     timed_out: bool,
+    /// Whether that has counted against the node.
+    blamed: bool,
     voucher: Option<Voucher>,
     /// Nothing leaves, and no ending is given, until the store has this.
     revision: Revision,
@@ -165,8 +169,14 @@ impl Calls {
         self.attended
     }
 
+    /// The calls with no caller and no answer. One whose stream was hung up on had its answer.
     pub fn unattended(&self) -> usize {
-        self.exchanges.len() - self.attended
+        let is_hung_up =
+            |exchange: &Exchange| exchange.streamed().is_some_and(|stream| stream.hung_up);
+        match self.exchanges.len() - self.attended {
+            0 => 0,
+            _ => self.exchanges.values().filter(|one| !(one.attended || is_hung_up(one))).count(),
+        }
     }
 
     pub fn last_failure(&self, id: CallId) -> Option<&Failure> {
@@ -288,7 +298,7 @@ impl Calls {
             }
             Step::Unsent => {
                 let failure = exchange.attempts.last_failure().cloned();
-                self.experience.failed += u32::from(failure.is_some() && !exchange.timed_out);
+                self.experience.failed += u32::from(failure.is_some() && !exchange.blamed);
                 self.payer.withdraw(id);
                 self.end(id, Ending::Unsent(failure));
                 self.poll(id, stored, verdict, now)
@@ -302,10 +312,14 @@ impl Calls {
         if matches!(exchange.stage, Stage::Streaming(_) | Stage::Ended(_)) {
             return Some(());
         }
-        if exchange.give_up_at.is_some_and(|at| at <= now) {
+        let at = exchange.give_up_at;
+        if at.is_some_and(|at| at <= now) {
             exchange.timed_out = true;
-            self.experience.failed += 1;
-            self.revision.0 += 1;
+            if at >= Some(exchange.started + FAIR_TIMEOUT)
+                || exchange.attempts.last_failure().is_some()
+            {
+                self.blame(id);
+            }
             // Closing may be the only way left to learn the outcome, and it waits for callers.
             self.set_attended(id, false, now);
         }
@@ -337,7 +351,7 @@ impl Calls {
             _ => now.saturating_sub(exchange.started),
         };
         // A late answer takes the place of its timeout in the rating.
-        self.experience.failed = self.experience.failed.saturating_sub(exchange.timed_out.into());
+        self.experience.failed = self.experience.failed.saturating_sub(exchange.blamed.into());
         match answer {
             Answer::Delivered if self.last_wait < self.slow_after => self.experience.prompt += 1,
             Answer::Delivered => self.experience.slow += 1,
@@ -354,7 +368,11 @@ impl Calls {
         let Some(exchange) = self.exchanges.get_mut(&id) else { return };
         if operation == Operation::Cancel {
             self.disowned |= failure.disowns_session();
-            return exchange.attempts.ask_failed(failure, now);
+            exchange.attempts.ask_failed(failure, now);
+            if exchange.timed_out {
+                self.blame(id);
+            }
+            return;
         }
         let was_given_up = exchange.attempts.is_given_up();
         let disowns = failure.disowns_session();
@@ -368,6 +386,18 @@ impl Calls {
         }
         if exchange.attempts.is_given_up() {
             self.set_attended(id, false, now);
+        }
+    }
+
+    /// Counts a timeout against the node, once.
+    fn blame(&mut self, id: CallId) {
+        if self
+            .exchanges
+            .get_mut(&id)
+            .is_some_and(|exchange| !core::mem::replace(&mut exchange.blamed, true))
+        {
+            self.experience.failed += 1;
+            self.revision.0 += 1;
         }
     }
 
@@ -396,6 +426,7 @@ impl Exchange {
             give_up_at: None,
             attended: false,
             timed_out: false,
+            blamed: false,
             voucher: None,
             revision: Revision::default(),
             attempts,

@@ -77,6 +77,22 @@ impl ResponseHead {
         self.headers.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_str())
     }
 
+    /// Drops a `Content-Encoding` that the `start` of the body does not bear out. No receipt covers
+    /// it, so a node could otherwise turn a billed answer into a decoding error.
+    pub fn with_true_coding(mut self, start: &[u8]) -> Self {
+        let is_true = |coding: &str| match coding.trim().to_ascii_lowercase().as_str() {
+            "gzip" => start.starts_with(&[0x1f, 0x8b]),
+            "zstd" => start.starts_with(&[0x28, 0xb5, 0x2f, 0xfd]),
+            _ => false,
+        };
+        let mut codings = 0;
+        self.headers.retain(|(name, value)| {
+            codings += u32::from(name == "content-encoding");
+            name != "content-encoding" || codings == 1 && is_true(value)
+        });
+        self
+    }
+
     /// Whether a response that starts so is billed.
     pub fn is_success(&self) -> bool {
         self.status < 400

@@ -44,8 +44,8 @@ pub struct RawBody {
 }
 
 impl RawResponse {
-    pub(super) fn new(mut response: Response, process: &'static Process) -> Self {
-        let headers = std::mem::take(&mut response.headers).into_iter();
+    pub(super) fn new(response: Response, process: &'static Process) -> Self {
+        let headers = response.headers.clone().into_iter();
         let Response { status, price, operator, session, .. } = response;
         Self {
             status,
@@ -68,6 +68,11 @@ impl RawBody {
         Job::new(self.process, async move {
             self.closed.run_until_cancelled(self.receive(whole)).await.ok_or_else(closed)?
         })
+    }
+
+    pub(super) fn give_back(&self) {
+        let unread = self.source.try_lock().ok().and_then(|mut source| source.take());
+        unread.into_iter().for_each(Response::give_back);
     }
 
     async fn receive(&self, whole: bool) -> Result<usize> {

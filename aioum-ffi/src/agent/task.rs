@@ -21,6 +21,8 @@ use super::{
 };
 use crate::{AioumError, Result};
 
+const CANCEL_WAIT_MS: u32 = 50;
+
 /// Work that has not started.
 pub struct Job<T> {
     process: &'static Process,
@@ -112,9 +114,15 @@ impl RawTask {
         listening
     }
 
-    /// Drops the work at its next await.
+    /// Drops the work at its next await. A paid answer that nobody has taken is held for a repeat.
     pub fn cancel(&self) {
         self.running.abort();
+        // The wait is for the moment that dropping takes, so that a retry finds what it leaves.
+        match self.wait(CANCEL_WAIT_MS) {
+            Ok(Some(RawProgress::Called { value })) => value.0.clone().give_back(),
+            Ok(Some(RawProgress::Responded { value })) => value.body.give_back(),
+            other => self.state.slot().result = other.transpose(),
+        }
     }
 }
 

@@ -12,8 +12,8 @@ use aioum_core::{
 };
 use aioum_io::{http, now, random};
 
-use self::payment::ExactCall;
 pub(crate) use self::unserved::Unserved;
+use self::{payment::ExactCall, unserved::EarlierTries};
 use crate::{
     account::{Account, Readiness},
     clock,
@@ -44,6 +44,8 @@ struct Unsigned {
 
 enum SetAside {
     Done(Unsigned),
+    /// Under the nonce of a transfer that the seller has declined.
+    Reused(TransferRecord),
     NotYet(Readiness),
 }
 
@@ -108,6 +110,12 @@ impl ExactScheme {
         let mut unsigned = loop {
             match self.set_aside(&entry.offer).await? {
                 SetAside::Done(unsigned) => break unsigned,
+                SetAside::Reused(record) => {
+                    let mut reused =
+                        self.leave_with(self.sign(entry, record).await?, purchase).await?;
+                    reused.earlier = EarlierTries::Failed;
+                    return Ok(reused);
+                }
                 SetAside::NotYet(Readiness::Ready) => {}
                 SetAside::NotYet(Readiness::Blocked(error)) => {
                     *obstacle = error;
@@ -118,6 +126,11 @@ impl ExactScheme {
         let payment = self.sign(entry, unsigned.record.expect("it has just been made")).await?;
         // From here on it can be sent, by this call or by a later one under the same key.
         unsigned.record = None;
+        self.leave_with(payment, purchase).await
+    }
+
+    /// Makes sure that a signed payment is found again, by its key or by a repeat.
+    async fn leave_with(&self, payment: ExactPayment, purchase: &Purchase<'_>) -> Result<Unserved> {
         self.account.transfers.follow();
         if let Some(claim) = &purchase.claim {
             claim.bind(&Sent::Exact(payment.clone().into())).await?;
@@ -177,6 +190,12 @@ impl ExactScheme {
             }
             (Some(Grant::Short(shortage)), _) => {
                 account.fall_short(&need, shortage).await.map(SetAside::NotYet)
+            }
+            (None, _)
+                if let Some(reused) =
+                    account.host.store.reuse_declined(&account.budget, record).await? =>
+            {
+                Ok(SetAside::Reused(reused))
             }
             (None, _) => Ok(SetAside::NotYet(Readiness::Blocked(Error::not_served(format!(
                 "{} holds a whole window of payments that it has not served",

@@ -222,6 +222,9 @@ impl ExactCall {
         let host = &self.account.host;
         if self.earlier == EarlierTries::Failed {
             unserved.decline();
+            if let Some(claim) = &self.claim {
+                claim.free().await?;
+            }
             return Ok(host.store.note_transfer(self.payment.record, Fate::Declined).await?);
         }
         unserved.spent();

@@ -301,7 +301,9 @@ impl Payment for SessionCall {
         let outcome = match end {
             End::Begun(head, response) => {
                 let call = Self::open(&self.session, self.call, self.keyed);
-                return Ok(Bought::Stream(Stream::new(call, head, *response).into()));
+                let mut stream = Box::new(Stream::new(call, head, *response));
+                stream.check_coding().await;
+                return Ok(Bought::Stream(stream));
             }
             End::Ended(ending) => self.outcome(ending),
             End::Unstored(error) => Err(error),

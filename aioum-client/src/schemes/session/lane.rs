@@ -91,8 +91,7 @@ impl Lane {
     ) -> Result<Arc<LiveSession>> {
         let issued =
             clock::before(deadline.give_up(), self.queue(offer, call, kind, deadline)).await;
-        issued
-            .unwrap_or_else(|| Err(lock(&self.obstacle).clone().unwrap_or_else(|| self.too_late())))
+        issued.unwrap_or_else(|| Err(self.out_of_time()))
     }
 
     async fn queue(
@@ -121,7 +120,7 @@ impl Lane {
             };
             place.take_if(|_| !matches!(wait, Some((_, Wait::WindowFull))));
             let obstacle = match wait {
-                Some((_, Wait::TooLate)) => return Err(self.too_late()),
+                Some((_, Wait::TooLate)) => return Err(self.out_of_time()),
                 Some((session, Wait::WindowFull)) => {
                     place.get_or_insert_with(|| Place(session.clone()));
                     None
@@ -252,7 +251,10 @@ impl Lane {
         Ok(())
     }
 
-    fn too_late(&self) -> Error {
+    fn out_of_time(&self) -> Error {
+        if let Some(obstacle) = lock(&self.obstacle).clone() {
+            return obstacle;
+        }
         Error::not_served(format!(
             "its time ran out in this agent's own queue, behind a window of {} calls, and it was \
              never sent; make fewer calls at once, or raise the timeout or the window",

@@ -33,6 +33,7 @@ const PIECES_AHEAD: usize = 4;
 const UNREAD: Duration = Duration::from_secs(1);
 /// How long a hang-up waits for bytes that are on their way. They show that the node did serve.
 const LINGER: Duration = Duration::from_millis(250);
+const FIRST_PIECE: Duration = Duration::from_secs(5);
 /// Up to this length a stream can start again for a repeat. Under a key, all that can be stored is.
 const REPEATABLE: usize = 1 << 20;
 
@@ -50,8 +51,8 @@ pub(crate) struct Stream {
 struct Pump {
     stream: Box<Stream>,
     pieces: mpsc::Sender<Piece>,
-    /// Whether the caller is reading the body whole, and so has nothing until it has all.
-    wants_whole: Arc<AtomicBool>,
+    /// Whether the caller has missed its answer if it leaves now, as when it reads the body whole.
+    would_miss: Arc<AtomicBool>,
     /// The longest wait for each piece, and for the receipt.
     patience: Duration,
     fallback: Fallback,
@@ -72,6 +73,14 @@ impl Stream {
         Self { call: Some(call), response: Some(response), head, streamed, copy: Some(Vec::new()) }
     }
 
+    /// A body that is said to be compressed has to show that by its first piece.
+    pub(super) async fn check_coding(&mut self) {
+        if self.head.get("content-encoding").is_some() {
+            let start = timeout(FIRST_PIECE, self.next()).await.ok().flatten().unwrap_or_default();
+            self.head = self.head.clone().with_true_coding(&start);
+        }
+    }
+
     /// `patience` is the longest wait for each piece, and for the receipt.
     pub fn into_response(self: Box<Self>, patience: Duration, fallback: Fallback) -> Response {
         let session = self.call().session.clone();
@@ -82,10 +91,10 @@ impl Stream {
             ..Bill::new(Outcome::Ok, session.price())
         };
         let (pieces, source) = mpsc::channel(PIECES_AHEAD);
-        let wants_whole = Arc::<AtomicBool>::default();
-        let source = Source::Checked(source, wants_whole.clone());
+        let would_miss = Arc::<AtomicBool>::default();
+        let source = Source::Checked(source, would_miss.clone());
         let mut response = Response::new(self.head.clone(), bill, source);
-        let mut pump = Pump { stream: self, pieces, wants_whole, patience, fallback };
+        let mut pump = Pump { stream: self, pieces, would_miss, patience, fallback };
         session.host.tasks.spawn(async move {
             let stop = pump.pass_on().await;
             pump.end(stop).await;
@@ -175,7 +184,7 @@ impl Pump {
         let end = match stop {
             Stop::Ended => self.verify().await,
             Stop::Stalled => Err(self.leave_for_repeat()),
-            Stop::CallerLeft if self.wants_whole.load(Relaxed) => {
+            Stop::CallerLeft if self.would_miss.load(Relaxed) => {
                 return drop(self.leave_for_repeat());
             }
             Stop::CallerLeft => {
