@@ -1,11 +1,17 @@
 """Fixtures for every suite. `make python-test` builds what they need."""
 
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from devnet import ROOT, Devnet, running_devnet
 from market import Market, running_market
+
+
+def pytest_configure() -> None:
+    # Under `nohup` every child would ignore it, and the tests stop servers with it.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

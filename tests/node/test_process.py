@@ -150,11 +150,8 @@ def test_a_long_answer_is_stored_with_no_descriptor_to_spare(devnet: Devnet) -> 
 
 @pytest.mark.parametrize("stop", [signal.SIGHUP, signal.SIGQUIT])
 def test_a_signal_drains_with_the_port_open(devnet: Devnet, stop: signal.Signals) -> None:
-    def from_a_terminal():
-        signal.signal(signal.SIGHUP, signal.SIG_DFL)
-
     with (
-        running_node(devnet, *PRICE, "--", *SERVER, preexec_fn=from_a_terminal) as node,
+        running_node(devnet, *PRICE, "--", *SERVER) as node,
         ThreadPoolExecutor() as threads,
         new_agent(devnet) as agent,
     ):

@@ -65,6 +65,7 @@ pub struct Script {
     /// The service of each tool that is not sold by `offer`.
     pub services: Vec<(String, ServiceId)>,
     pub hello_key: usize,
+    pub hellos: usize,
     pub lie: Lie,
     pub payments: Vec<Payment>,
 }
@@ -86,6 +87,7 @@ impl Liar {
             offer,
             services: Vec::new(),
             hello_key: ACCOUNT,
+            hellos: 0,
             lie: Lie::None,
             payments: Vec::new(),
         };
@@ -160,7 +162,8 @@ impl Liar {
 }
 
 async fn hello(State(script): State<Shared>, RawQuery(query): RawQuery) -> Json<Hello> {
-    let Script { offer, hello_key, .. } = &*script.lock().unwrap();
+    let Script { offer, hello_key, hellos, .. } = &mut *script.lock().unwrap();
+    *hellos += 1;
     let nonce = query.unwrap().trim_start_matches("nonce=").parse().unwrap();
     Json(Hello::sign(&key(*hello_key), &offer.domain, offer.operator, nonce))
 }

@@ -25,8 +25,9 @@ async fn a_call_waits_for_a_slot_within_its_timeout_and_signs_nothing_until_then
     assert!(scene.relay.requests("/open").is_empty());
 
     let evict = async {
-        let asked = scene.relay.requests("/health").len();
-        until("the call waits", async || scene.relay.requests("/health").len() > asked + 1).await;
+        let knocks = || liar.script.lock().unwrap().hellos;
+        let before = knocks();
+        until("the call waits", async || knocks() > before + 2).await;
         let idle = Redemption { session_id: held[0], amount: 0, voucher: None, close: true };
         scene.net.send(liar::ACCOUNT, scene.net.chain().redeem_call(&[idle])).await;
     };
