@@ -326,10 +326,17 @@ impl World {
         });
         let fees =
             (self.ghost.deposits + self.ghost.sessions.len() as Units + 1) * self.setting.fee;
+        // A voucher for a session that has closed unseen is in vain, and is held until that is final.
+        let has_closed_unseen = self.host.sessions.iter().any(|(id, session)| {
+            self.ghost.service(*id) == service
+                && !session.is_retired()
+                && self.spent_if_closed(*id).is_some()
+        });
+        let vouchers = service.price * (1 + Units::from(has_closed_unseen));
         is_sound
             && !self.ghost.has_lost_writes
             && at_risk < Units::from(self.setting.window).min(UNANSWERED_CALLS as Units)
-            && held.sum::<Units>() + fees + service.price <= self.setting.budget
+            && held.sum::<Units>() + fees + vouchers <= self.setting.budget
     }
 
     pub fn check_probe(&mut self) -> Checked {
