@@ -30,8 +30,10 @@ contracts-halmos: contracts-tools $(ASSURE_VENV)/installed
 		halmos --forge-build-out out-halmos --panic-error-codes '*' --no-status --solver-threads 1 \
 		--solver-command 'python tools/solve_as_integers.py' --solver-timeout-assertion 5m
 
+# Coverage builds without the optimiser, so the limits on gas do not hold there.
 contracts-coverage: contracts-tools
-	$(call assure_in,coverage) forge coverage --no-match-path 'test/invariant/*' --no-match-coverage '^(test|script)/'
+	$(call assure_in,coverage) forge coverage --no-match-path 'test/invariant/*' \
+		--no-match-contract GasTest --no-match-coverage '^(test|script)/'
 
 soak-contracts: contracts-tools
 	$(call assure_in,soak) FOUNDRY_INVARIANT_RUNS=10000 FOUNDRY_INVARIANT_DEPTH=32 \
